@@ -1,0 +1,14 @@
+// Canonical decimal text for 64-bit integers: no plus sign, no leading zero, no "-0". An ID is
+// parsed on every push and printed on every read, so both directions work on eight digits at once.
+#pragma once
+
+#include "base/bytes.h"
+
+#define DECIMAL_MAX_LENGTH 20
+// decimal_format may write this many bytes, whatever the length of its result.
+#define DECIMAL_ROOM 24
+
+// False unless `text` is exactly what decimal_format gives for some value.
+bool decimal_parse(struct bytes text, int64_t *value);
+// Returns the length. Writes no terminator.
+size_t decimal_format(char *to, int64_t value);

@@ -1,0 +1,6 @@
+base = declare_dependency(
+  include_directories: includes,
+  dependencies: [threads, libm],
+  link_with: static_library('base',
+    files('byte_queue.c', 'chunk_pool.c', 'decimal.c', 'failure.c', 'region.c'),
+    include_directories: includes))

@@ -1,0 +1,75 @@
+// The line between byte streams and whatever carries them: a DPDK port or kernel sockets.
+// A transport and its streams belong to one core, which repeats:
+//
+//   poll (the handler is called) -> append to streams' `out` and send -> flush -> wait, if idle
+#pragma once
+
+#include <netinet/in.h>
+
+#include "base/byte_queue.h"
+
+union endpoint {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+struct stream {
+    // The handler sets the pool and appends. The transport drops bytes once it no longer needs
+    // them (TCP: when acknowledged), and clears the queue when the stream is gone.
+    struct byte_queue out;
+    void *owner;        // the handler's
+    bool wants_drained; // set by the handler, to be told when `out` shrinks
+};
+
+// Called from `poll` only. A callback may call send, pause, close and abort, on any stream.
+struct stream_handler {
+    // An accepted stream (its `owner` is NULL), or one from `connect`, is ready.
+    void (*opened)(struct stream_handler *handler, struct stream *stream);
+    // The next bytes in order. They stay readable until `flush`, even if the stream closes.
+    void (*received)(struct stream_handler *handler, struct stream *stream, struct bytes bytes);
+    void (*drained)(struct stream_handler *handler, struct stream *stream);
+    // The peer will send no more. The stream can still send.
+    void (*ended)(struct stream_handler *handler, struct stream *stream);
+    // The stream is gone, for the reason in `error` (an errno value), and must not be used again.
+    void (*failed)(struct stream_handler *handler, struct stream *stream, int error);
+};
+
+typedef void counter_visitor(void *context, const char *name, uint64_t value);
+
+struct transport;
+
+struct transport_ops {
+    const char *name;
+
+    // Takes one burst of input and runs due timers. Never blocks. False if nothing arrived.
+    bool (*poll)(struct transport *transport, uint64_t now_ns);
+    // Transmits for the streams named to `send`, with any acknowledgements that are owed.
+    void (*flush)(struct transport *transport, uint64_t now_ns);
+    // Sleeps until input may have come, a timer is due, `wake` is called or `limit_ns` has passed.
+    // A port that cannot interrupt naps instead, for longer as `idle_ns` grows.
+    void (*wait)(struct transport *transport, uint64_t idle_ns, uint64_t limit_ns);
+    // Ends the current or next `wait`. Safe from any thread and from a signal handler.
+    void (*wake)(struct transport *transport);
+
+    // Starts a connection, which ends in `opened` or `failed`. NULL if none can be started.
+    struct stream *(*connect)(struct transport *transport, const union endpoint *peer, void *owner);
+    // `out` has grown.
+    void (*send)(struct transport *transport, struct stream *stream);
+    // Stops or restarts input. Bytes that the peer was already allowed to send may still come.
+    void (*pause)(struct transport *transport, struct stream *stream, bool paused);
+    // Both give the stream up, and no callback follows. `close` first delivers `out`, within a
+    // time limit, and discards further input; `abort` clears `out` at once and resets the peer.
+    void (*close)(struct transport *transport, struct stream *stream);
+    void (*abort)(struct transport *transport, struct stream *stream);
+
+    void (*endpoints)(struct transport *transport, const struct stream *stream,
+                      union endpoint *local, union endpoint *peer);
+    // Visits the same names in the same order on every core. Safe from any thread.
+    void (*counters)(struct transport *transport, counter_visitor *visit, void *context);
+};
+
+struct transport {
+    const struct transport_ops *ops;
+    struct stream_handler *handler; // set by the user before the first `poll`
+};

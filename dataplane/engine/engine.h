@@ -1,0 +1,21 @@
+// A cache node above its transports: one loop and one store for each core.
+#pragma once
+
+#include "api/settings.h"
+#include "base/transport.h"
+
+struct engine;
+
+// The least `budget` that engine_create takes with these settings.
+size_t engine_minimum_budget(const struct settings *settings);
+
+// Takes all the memory that the engine will ever use, `budget` bytes at most. `transports` has one
+// for each core. They and `settings` must outlive the engine.
+struct engine *engine_create(struct settings *settings, size_t budget,
+                             struct transport *const *transports, struct failure *failure);
+// Runs one core's loop on the calling thread until engine_stop, then aborts that core's streams.
+void engine_run(struct engine *engine, unsigned core);
+// Safe from any thread and from a signal handler.
+void engine_stop(struct engine *engine);
+// Streams that are still closing hold the engine's buffers, so destroy the transports first.
+void engine_destroy(struct engine *engine);

@@ -1,0 +1,1 @@
+resp = declare_dependency(dependencies: base)

@@ -1,0 +1,27 @@
+project('shrike', 'c',
+  version: '0.1.0',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'werror=true', 'buildtype=release',
+                    'debug=true'])
+
+add_project_arguments(
+  '-D_GNU_SOURCE', '-DSHRIKE_VERSION="@0@"'.format(meson.project_version()),
+  '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wformat=2', '-Wundef', '-Wvla',
+  '-Wwrite-strings', '-Wpointer-arith',
+  # Packets and arena pieces are read through several struct types.
+  '-fno-strict-aliasing',
+  language: 'c')
+
+includes = include_directories('.', 'dataplane')
+dpdk = dependency('libdpdk', include_type: 'system')
+threads = dependency('threads')
+xxhash = dependency('libxxhash')
+sodium = dependency('libsodium')
+libm = meson.get_compiler('c').find_library('m')
+
+# Each layer may include only those above it in this list.
+subdir('dataplane/base')
+subdir('dataplane/api')
+subdir('dataplane/resp')
+
+subdir('tests/unit')

@@ -1,0 +1,14 @@
+cmocka = dependency('cmocka')
+
+# NAME is built from NAME_test.c.
+unit_tests = {
+  'byte_queue': [base],
+
+  'decimal': [base],
+}
+
+foreach name, layers : unit_tests
+  test(name, executable(name + '_test', name + '_test.c', dependencies: layers + [cmocka],
+                        build_by_default: false),
+       suite: 'unit', timeout: 120)
+endforeach

@@ -1,0 +1,12 @@
+// cmocka, behind the headers that it needs.
+#pragma once
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+// Declares a test that has no fixture.
+#define TEST(name) static void name(__attribute__((unused)) void **state)
