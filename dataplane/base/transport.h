@@ -22,6 +22,14 @@ struct stream {
     bool wants_drained; // set by the handler, to be told when `out` shrinks
 };
 
+// The other end of a datagram. To answer one, pass on its sender. To write first, fill in the
+// address and the port, and leave the rest zero.
+struct datagram_peer {
+    struct in_addr address;
+    in_port_t port;      // in network order
+    uint8_t next_hop[6]; // the Ethernet address that the datagram came from
+};
+
 // Called from `poll` only. A callback may call send, pause, close and abort, on any stream.
 struct stream_handler {
     // An accepted stream (its `owner` is NULL), or one from `connect`, is ready.
@@ -33,6 +41,9 @@ struct stream_handler {
     void (*ended)(struct stream_handler *handler, struct stream *stream);
     // The stream is gone, for the reason in `error` (an errno value), and must not be used again.
     void (*failed)(struct stream_handler *handler, struct stream *stream, int error);
+    // Only where UDP is turned on. `payload` stays readable until `flush`; `from` does not.
+    void (*datagram)(struct stream_handler *handler, struct bytes payload,
+                     const struct datagram_peer *from);
 };
 
 typedef void counter_visitor(void *context, const char *name, uint64_t value);
@@ -62,6 +73,14 @@ struct transport_ops {
     // time limit, and discards further input; `abort` clears `out` at once and resets the peer.
     void (*close)(struct transport *transport, struct stream *stream);
     void (*abort)(struct transport *transport, struct stream *stream);
+
+    // Room for one datagram, straight in its frame. NULL if none can be sent now, as when buffers
+    // are short or the peer's Ethernet address is still being asked for. Call no other operation
+    // before `datagram_end`, which sends `length` bytes by the next `flush`, or nothing for 0.
+    // A transport that has no datagrams leaves both NULL.
+    char *(*datagram_begin)(struct transport *transport, const struct datagram_peer *peer,
+                            size_t *capacity);
+    void (*datagram_end)(struct transport *transport, size_t length);
 
     void (*endpoints)(struct transport *transport, const struct stream *stream,
                       union endpoint *local, union endpoint *peer);
