@@ -1,10 +1,14 @@
 // Every setting of a node. One table declares them, for the flags, the file, CONFIG and the docs.
 #pragma once
 
+#include <stdio.h>
+
+#include "api/address.h"
 #include "base/bytes.h"
 #include "base/failure.h"
 
 #define SETTINGS_MAX_CORES 64
+#define SETTINGS_MAX_SUBNETS 16
 #define SETTINGS_MAX_PASSWORD 512
 #define SETTINGS_MAX_VALUE 1024
 
@@ -13,7 +17,25 @@ struct core_list {
     unsigned cpus[SETTINGS_MAX_CORES]; // a CPU may repeat: its workers then share it
 };
 
+struct subnet_list {
+    unsigned count;
+    struct subnet subnets[SETTINGS_MAX_SUBNETS];
+};
+
+// Text is empty, and addresses are zero, where the user gave none.
 struct settings {
+    char config[SETTINGS_MAX_VALUE];
+    char device[SETTINGS_MAX_VALUE];
+    struct subnet address;
+    struct in_addr gateway;
+    uint64_t vlan;
+    uint64_t mtu;
+    char listen[SETTINGS_MAX_VALUE];
+    union endpoint listen_endpoint; // from `listen` and `port`
+    struct subnet_list udp_allow;   // RESP over UDP is on if it lists any
+    char password_file[SETTINGS_MAX_VALUE];
+    bool no_auth;
+
     struct core_list cores;
     uint64_t memory;
     uint64_t port;
@@ -43,3 +65,25 @@ void setting_format(const struct setting *setting, const struct settings *settin
 // Changes nothing if it fails.
 bool setting_parse(const struct setting *setting, struct settings *settings, struct bytes text,
                    struct failure *failure);
+
+// Every default, with the limits that follow from `memory`.
+void settings_init(struct settings *settings, uint64_t memory);
+
+enum settings_outcome {
+    SETTINGS_READY,
+    SETTINGS_ANSWERED, // --help or --version was printed to `out`
+    SETTINGS_INVALID,
+};
+
+// Applies the defaults, then the file, then the flags, and checks that they agree.
+enum settings_outcome settings_load(struct settings *settings, int argc, char **argv, FILE *out,
+                                    struct failure *failure);
+
+void settings_write_help(FILE *out);
+// The table in docs/configuration.md.
+void settings_write_markdown(FILE *out);
+
+// Reads 4096, 512mb, 1.5GB or "1 gb". Units are powers of 1,024.
+bool size_parse(const char *text, uint64_t *size, struct failure *failure);
+// Reads 0,1 or 2-5,8.
+bool core_list_parse(const char *text, struct core_list *cores, struct failure *failure);

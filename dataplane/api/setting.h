@@ -1,0 +1,41 @@
+// How a setting is declared. Private to this folder.
+#pragma once
+
+#include "api/settings.h"
+
+#define KB (UINT64_C(1) << 10)
+#define MB (UINT64_C(1) << 20)
+#define GB (UINT64_C(1) << 30)
+
+struct setting_type {
+    // Writes `field` only if it succeeds.
+    bool (*parse)(const struct setting *setting, void *field, const char *text,
+                  struct failure *failure);
+    void (*format)(const struct setting *setting, const void *field, char *text);
+};
+
+struct setting {
+    const char *name;
+    const struct setting_type *type;
+    size_t offset;        // in struct settings
+    const char *argument; // its name in --help; NULL for a switch
+    const char *initial;  // the default, as a user would write it; NULL for none
+    const char *derived;  // in place of `initial`, words for a default that others decide
+    const char *help;     // NULL for a name that is only there for Redis's tools
+    int64_t least;
+    int64_t most;
+    bool live;
+};
+
+extern const struct setting_type setting_text, setting_switch, setting_number, setting_size,
+    setting_live_number, setting_policy, setting_cores, setting_host, setting_gateway,
+    setting_subnets, setting_constant;
+
+void settings_set_defaults(struct settings *settings);
+// Fills in the limits that the user left to `memory`.
+void settings_derive_limits(struct settings *settings);
+// Fails with the name that is nearest to the unknown one. `dashes` goes before both.
+bool setting_fail_unknown(struct bytes name, const char *dashes, struct failure *failure);
+
+bool settings_read_config(struct settings *settings, const char *path, struct failure *failure);
+bool settings_read_password(struct settings *settings, struct failure *failure);

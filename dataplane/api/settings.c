@@ -1,0 +1,171 @@
+// The table of settings.
+#include "api/settings.h"
+
+#include <ctype.h>
+#include <sys/param.h>
+
+#include "api/setting.h"
+
+#define FIELD(member) offsetof(struct settings, member)
+#define MEMORY_RANGE .least = 16 * MB, .most = 16384 * GB
+#define MAX_NAME 32
+
+static const struct setting table[] = {
+    {"config", &setting_text, FIELD(config), "FILE",
+     .help = "Read settings from this INI file. Flags override it."},
+    {"device", &setting_text, FIELD(device), "DEVICE", .derived = "the private link",
+     .help = "Serve on this DPDK port: a PCI address or a vdev string, with any driver arguments."},
+    {"address", &setting_host, FIELD(address), "CIDR",
+     .help = "The device's IPv4 address and prefix length, such as 10.0.0.5/24."},
+    {"gateway", &setting_gateway, FIELD(gateway), "IP",
+     .help = "The router for clients outside the device's subnet."},
+    {"vlan", &setting_number, FIELD(vlan), "ID", .initial = "0", .most = 4094,
+     .help = "The device's 802.1Q tag; 0 for none."},
+    {"mtu", &setting_number, FIELD(mtu), "BYTES", .least = 576, .most = 9000,
+     .derived = "1500 on a device", .help = "The largest IP packet on the DPDK port."},
+    {"listen", &setting_text, FIELD(listen), "HOST:PORT",
+     .help = "Serve on kernel sockets, without DPDK or privileges. Port 0 picks a free one."},
+    {"port", &setting_number, FIELD(port), "PORT", .initial = "6379", .most = UINT16_MAX,
+     .help = "The port that clients connect to, unless listen names one."},
+    {"udp-allow", &setting_subnets, FIELD(udp_allow), "SUBNETS",
+     .help = "Answer RESP over UDP on the DPDK port, to these source subnets only."},
+    {"password-file", &setting_text, FIELD(password_file), "FILE",
+     .help = "Clients must AUTH with the password in this file."},
+    {"no-auth", &setting_switch, FIELD(no_auth), .initial = "no",
+     .help = "Serve other machines without a password."},
+    {"cores", &setting_cores, FIELD(cores), "CPUS", .derived = "the first allowed CPU",
+     .help = "Run one worker on each of these CPUs, such as 0,1 or 2-5."},
+    {"busy-poll", &setting_switch, FIELD(busy_poll), .initial = "no",
+     .help = "Never sleep when idle, for the lowest latency."},
+    {"memory", &setting_size, FIELD(memory), "SIZE", .initial = "1gb", MEMORY_RANGE,
+     .help = "The bound on the whole process's resident memory, huge pages included."},
+    {"maxmemory-policy", &setting_policy, FIELD(evict), "POLICY", .initial = "allkeys-lru",
+     .live = true,
+     .help = "When memory is full, allkeys-lru evicts keys and noeviction refuses writes."},
+    {"maxclients", &setting_number, FIELD(max_clients), "COUNT", .least = 1, .most = 1 << 22,
+     .derived = "one for each 32kb of memory, 131072 at most",
+     .help = "The most connections that may be open at once."},
+    {"max-request", &setting_size, FIELD(max_request), "SIZE", .least = MB, .most = GB,
+     .derived = "memory / 16, within 4mb to 64mb, plus 64kb",
+     .help = "The largest request, with all of its arguments."},
+    {"timeout", &setting_live_number, FIELD(timeout), "SECONDS", .initial = "0", .most = INT32_MAX,
+     .live = true, .help = "Close a client that has been idle this long; 0 for never."},
+    {"slowlog-log-slower-than", &setting_live_number, FIELD(slowlog_log_slower_than), "MICROS",
+     .initial = "10000", .least = -1, .most = INT64_MAX, .live = true,
+     .help = "SLOWLOG records commands that take this many microseconds; -1 for none."},
+    {"slowlog-max-len", &setting_live_number, FIELD(slowlog_max_len), "COUNT", .initial = "128",
+     .most = INT64_MAX, .live = true, .help = "The most entries that SLOWLOG keeps."},
+
+    {"maxmemory", &setting_size, FIELD(memory), "SIZE", MEMORY_RANGE},
+    {"save", &setting_constant, .argument = "", .initial = ""},
+    {"appendonly", &setting_constant, .argument = "", .initial = "no"},
+    {"databases", &setting_constant, .argument = "", .initial = "1"},
+};
+
+const struct setting *setting_at(size_t index)
+{
+    return index < COUNT_OF(table) ? &table[index] : NULL;
+}
+
+const struct setting *setting_find(struct bytes name)
+{
+    for (size_t i = 0; i < COUNT_OF(table); i++) {
+        if (bytes_are_word(name, table[i].name))
+            return &table[i];
+    }
+    return NULL;
+}
+
+const char *setting_name(const struct setting *setting)
+{
+    return setting->name;
+}
+
+bool setting_is_live(const struct setting *setting)
+{
+    return setting->live;
+}
+
+void setting_format(const struct setting *setting, const struct settings *settings,
+                    char text[SETTINGS_MAX_VALUE])
+{
+    text[0] = '\0';
+    setting->type->format(setting, (const char *)settings + setting->offset, text);
+}
+
+bool setting_parse(const struct setting *setting, struct settings *settings, struct bytes text,
+                   struct failure *failure)
+{
+    if (text.length >= SETTINGS_MAX_VALUE)
+        return fail_with(failure, "the value is over %d bytes long", SETTINGS_MAX_VALUE - 1);
+    if (memchr(text.data, '\0', text.length) != NULL)
+        return fail_with(failure, "the value holds a zero byte");
+    char value[SETTINGS_MAX_VALUE];
+    memcpy(value, text.data, text.length);
+    value[text.length] = '\0';
+    return setting->type->parse(setting, (char *)settings + setting->offset, value, failure);
+}
+
+void settings_set_defaults(struct settings *settings)
+{
+    memset(settings, 0, sizeof(*settings));
+    struct failure failure;
+    for (size_t i = 0; i < COUNT_OF(table); i++) {
+        if (table[i].initial != NULL)
+            CHECK(setting_parse(&table[i], settings, bytes_of_text(table[i].initial), &failure));
+    }
+}
+
+void settings_derive_limits(struct settings *settings)
+{
+    if (settings->max_request == 0)
+        settings->max_request = MIN(MAX(settings->memory / 16, 4 * MB), 64 * MB) + 64 * KB;
+    if (settings->max_clients == 0)
+        settings->max_clients = MIN(settings->memory / (32 * KB), 131072);
+}
+
+void settings_init(struct settings *settings, uint64_t memory)
+{
+    settings_set_defaults(settings);
+    settings->cores.count = 1;
+    settings->memory = memory;
+    settings_derive_limits(settings);
+}
+
+// The number of characters to add, remove or change. `known` is shorter than MAX_NAME.
+static size_t edit_distance(struct bytes typed, const char *known)
+{
+    size_t length = strlen(known);
+    size_t row[MAX_NAME];
+    for (size_t k = 0; k <= length; k++)
+        row[k] = k;
+    for (size_t t = 0; t < typed.length; t++) {
+        size_t diagonal = row[0]++;
+        for (size_t k = 1; k <= length; k++) {
+            size_t changed = diagonal + (tolower((unsigned char)typed.data[t]) != known[k - 1]);
+            diagonal = row[k];
+            row[k] = MIN(changed, MIN(row[k], row[k - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+bool setting_fail_unknown(struct bytes name, const char *dashes, struct failure *failure)
+{
+    const char *nearest = NULL;
+    size_t best = name.length / 3 + 2;
+    for (size_t i = 0; i < COUNT_OF(table); i++) {
+        bool is_start = name.length >= 3 && strncasecmp(table[i].name, name.data, name.length) == 0;
+        size_t distance = is_start ? 1 : edit_distance(name, table[i].name);
+        if (distance < best) {
+            best = distance;
+            nearest = table[i].name;
+        }
+    }
+    int shown = (int)MIN(name.length, 64);
+    if (nearest == NULL)
+        return fail_with(failure, "unknown setting '%s%.*s'; shrike --help lists them", dashes,
+                         shown, name.data);
+    return fail_with(failure, "unknown setting '%s%.*s'; did you mean %s%s?", dashes, shown,
+                     name.data, dashes, nearest);
+}
