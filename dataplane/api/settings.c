@@ -55,6 +55,8 @@ static const struct setting table[] = {
      .help = "SLOWLOG records commands that take this many microseconds; -1 for none."},
     {"slowlog-max-len", &setting_live_number, FIELD(slowlog_max_len), "COUNT", .initial = "128",
      .most = INT64_MAX, .live = true, .help = "The most entries that SLOWLOG keeps."},
+    {"verbose", &setting_switch, FIELD(verbose), .initial = "no",
+     .help = "Show DPDK's own log, to find out why a port does not start."},
 
     {"maxmemory", &setting_size, FIELD(memory), "SIZE", MEMORY_RANGE},
     {"save", &setting_constant, .argument = "", .initial = ""},

@@ -35,6 +35,7 @@ struct settings {
     struct subnet_list udp_allow;   // RESP over UDP is on if it lists any
     char password_file[SETTINGS_MAX_VALUE];
     bool no_auth;
+    bool verbose;
 
     struct core_list cores;
     uint64_t memory;

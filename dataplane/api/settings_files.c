@@ -126,6 +126,11 @@ bool settings_read_config(struct settings *settings, const char *path, struct fa
     if (!text_file_read(path, buffer, &reader.rest, failure))
         return false;
 
+    // Text pasted from a web page has no-break spaces, which look like any other.
+    const char *end = reader.rest.data + reader.rest.length;
+    for (char *c = buffer; (c = memmem(c, (size_t)(end - c), "\xc2\xa0", 2)) != NULL;)
+        memset(c, ' ', 2);
+
     static char comment_prefixes[] = ";#";
     ini_inline_comment_prefixes = comment_prefixes;
     ini_max_line = MAX_LINE;
