@@ -19,9 +19,22 @@ xxhash = dependency('libxxhash')
 sodium = dependency('libsodium')
 libm = meson.get_compiler('c').find_library('m')
 
+# Folders add their programs here, so that all of them land at the top of the build folder.
+programs = {}
+
 # Each layer may include only those above it in this list.
 subdir('dataplane/base')
 subdir('dataplane/api')
 subdir('dataplane/resp')
 
+subdir('drivers')
+
 subdir('tests/unit')
+
+executables = []
+foreach name, program : programs
+  executables += executable(name, kwargs: program, install: true)
+endforeach
+if executables.length() > 0
+  alias_target('programs', executables)
+endif

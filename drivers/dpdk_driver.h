@@ -14,6 +14,9 @@ struct dpdk_options {
     uint16_t mtu;           // 0 for the default
     uint16_t listen_port;   // 0 to connect only
     size_t max_streams;     // over all cores
+    uint16_t udp_port;      // 0 for no UDP; a client sends from it
+    struct subnet_list udp_sources;
+    bool verbose; // let DPDK log to standard error
 };
 
 struct driver *dpdk_driver_create(const struct dpdk_options *options, struct failure *failure);

@@ -8,6 +8,8 @@
 #include "api/settings.h"
 #include "base/transport.h"
 
+#define DRIVER_STACK_SIZE ((size_t)1 << 20)
+
 typedef void core_main(void *context, unsigned core);
 
 struct driver_thread {
@@ -19,6 +21,8 @@ struct driver {
     struct core_list cores;
     struct transport *transports[SETTINGS_MAX_CORES];
     union endpoint endpoint; // where clients connect, if the driver listens
+    size_t max_streams;      // what was asked for, or fewer if the system allows no more
+    size_t late_memory;      // bytes that may become resident after the driver is created
 
     // Set by each kind of driver. `attach` is called on every core's thread, and may be NULL.
     void (*attach)(struct driver *driver, unsigned core);
@@ -31,6 +35,8 @@ struct driver {
 
 // Whether this process may run on each of the CPUs.
 bool driver_check_cores(const struct core_list *cores, struct failure *failure);
+// Pins the calling thread to one CPU.
+void driver_pin(unsigned cpu);
 // Runs `main` on a thread for each core, pinned to its CPU. The threads block all signals.
 void driver_start(struct driver *driver, core_main *main, void *context);
 void driver_join(struct driver *driver);

@@ -5,10 +5,13 @@ unit_tests = {
   'byte_queue': [base],
 
   'decimal': [base],
+
+  'settings': [api],
+  'socket_transport': [drivers],
 }
 
 foreach name, layers : unit_tests
   test(name, executable(name + '_test', name + '_test.c', dependencies: layers + [cmocka],
                         build_by_default: false),
-       suite: 'unit', timeout: 120)
+       suite: 'unit', timeout: 120, workdir: meson.project_source_root())
 endforeach

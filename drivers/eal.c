@@ -1,0 +1,113 @@
+#include "drivers/eal.h"
+
+#include <link.h>
+#include <malloc.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include <rte_eal.h>
+#include <rte_errno.h>
+#include <rte_log.h>
+#include <rte_memory.h>
+
+#define MB ((size_t)1 << 20)
+
+static int heap_touch(const struct rte_memseg_list *list, const struct rte_memseg *segment,
+                      void *context)
+{
+    (void)list;
+    (void)context;
+    __atomic_fetch_add((volatile char *)segment->addr, 0, __ATOMIC_RELAXED);
+    return 0;
+}
+
+bool eal_start(const struct eal_options *options, struct failure *failure)
+{
+    char lcores[32];
+    char heap[32];
+    snprintf(lcores, sizeof(lcores), "--lcores=0@%u", options->cpu);
+    snprintf(heap, sizeof(heap), "-m%zu", howmany(options->heap_size, MB));
+
+    const char *arguments[16] = {"shrike", lcores, "--no-telemetry"};
+    int count = 3;
+    arguments[count++] = options->verbose ? "--log-level=*:info" : "--log-level=*:error";
+    // Neither way leaves a file behind, or clashes with another DPDK process.
+    if (options->uses_huge_pages) {
+        arguments[count++] = "--in-memory";
+    } else {
+        arguments[count++] = "--no-huge";
+        arguments[count++] = "--no-shconf";
+        arguments[count++] = heap;
+    }
+    if (options->pci_device != NULL) {
+        arguments[count++] = "--allow";
+        arguments[count++] = options->pci_device;
+    } else {
+        arguments[count++] = "--no-pci";
+        arguments[count++] = "--iova-mode=va";
+    }
+
+    // libxdp's dispatcher pins programs in a file system, where they would outlive a kill -9.
+    setenv("LIBXDP_SKIP_DISPATCHER", "1", 0);
+    rte_openlog_stream(stderr);
+    cpu_set_t affinity;
+    CHECK(sched_getaffinity(0, sizeof(affinity), &affinity) == 0);
+    bool started = rte_eal_init(count, (char **)arguments) >= 0;
+    sched_setaffinity(0, sizeof(affinity), &affinity);
+    if (!started)
+        return fail_with(failure, "DPDK did not start: %s; --verbose shows its log",
+                         rte_strerror(rte_errno));
+    if (!options->uses_huge_pages)
+        rte_memseg_walk(heap_touch, NULL);
+    return true;
+}
+
+void eal_stop(void)
+{
+    rte_eal_cleanup();
+}
+
+// Read-only segments hold nothing that their file does not, so what is needed again comes back.
+static int library_trim(struct dl_phdr_info *library, size_t size, void *context)
+{
+    (void)size;
+    (void)context;
+    uintptr_t page = (uintptr_t)getpagesize();
+    for (unsigned i = 0; i < library->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &library->dlpi_phdr[i];
+        uintptr_t start = roundup(library->dlpi_addr + segment->p_vaddr, page);
+        uintptr_t end = (library->dlpi_addr + segment->p_vaddr + segment->p_memsz) / page * page;
+        bool is_program = library->dlpi_name[0] == '\0';
+        if (!is_program && segment->p_type == PT_LOAD && (segment->p_flags & PF_W) == 0 &&
+            start < end && strchr(library->dlpi_name, '/') != NULL)
+            madvise((void *)start, end - start, MADV_DONTNEED);
+    }
+    return 0;
+}
+
+void eal_trim(void)
+{
+    malloc_trim(0);
+    dl_iterate_phdr(library_trim, NULL);
+}
+
+void log_trap_begin(struct log_trap *trap)
+{
+    trap->saved_fd = dup(STDERR_FILENO);
+    trap->trap_fd = memfd_create("dpdk-log", MFD_CLOEXEC);
+    dup2(trap->trap_fd, STDERR_FILENO);
+}
+
+void log_trap_end(struct log_trap *trap, struct failure *failure)
+{
+    char line[160] = "";
+    if (failure != NULL && pread(trap->trap_fd, line, sizeof(line) - 1, 0) > 0) {
+        struct failure cause = *failure;
+        fail_with(failure, "%s (%.*s)", cause.text, (int)strcspn(line, "\n"), line);
+    }
+    dup2(trap->saved_fd, STDERR_FILENO);
+    close(trap->saved_fd);
+    close(trap->trap_fd);
+}

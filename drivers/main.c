@@ -1,0 +1,101 @@
+// The node: settings, then a driver, then an engine with the memory that is left.
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "drivers/settings_driver.h"
+#include "drivers/system_memory.h"
+#include "engine/engine.h"
+
+#define MB (UINT64_C(1) << 20)
+#define EXIT_USAGE 2
+// Code and library data that the first requests will touch.
+#define UNTOUCHED_PAGES (4 * MB)
+
+static bool system_has_memory(uint64_t memory, struct failure *failure)
+{
+    uint64_t available = memory_available();
+    // Control groups leave reserved huge pages out of their count.
+    uint64_t group_limit = MIN(memory_cgroup_limit(), UINT64_MAX / 2) + memory_free_huge();
+    if (memory <= MIN(available, group_limit))
+        return true;
+    return fail_with(failure, "--memory is %" PRIu64 "mb, but %s %" PRIu64 "mb; lower --memory",
+                     memory / MB,
+                     available < group_limit ? "this machine has only" : "this cgroup allows only",
+                     MIN(available, group_limit) / MB);
+}
+
+static struct engine *engine_create_within(struct settings *settings, const struct driver *driver,
+                                           struct failure *failure)
+{
+    uint64_t taken = memory_resident() + driver->late_memory + UNTOUCHED_PAGES +
+                     settings->cores.count * DRIVER_STACK_SIZE;
+    uint64_t needed = taken + engine_minimum_budget(settings);
+    if (settings->memory < needed) {
+        // The default limits grow with --memory, so `needed` itself would fall short again.
+        uint64_t enough = roundup(needed + needed / 4, 16 * MB);
+        fail_with(failure,
+                  "--memory %" PRIu64 "mb is too little for these settings; use --memory %" PRIu64
+                  "mb or more",
+                  settings->memory / MB, enough / MB);
+        return NULL;
+    }
+    // Memory comes from the NUMA node of the thread that first touches it.
+    driver_pin(settings->cores.cpus[0]);
+    return engine_create(settings, settings->memory - taken, driver->transports, failure);
+}
+
+static void core_run(void *engine, unsigned core)
+{
+    engine_run(engine, core);
+}
+
+static bool node_run(struct settings *settings, struct failure *failure)
+{
+    // Blocked before any thread or link exists, so that an early signal also cleans up.
+    sigset_t stop_signals;
+    sigemptyset(&stop_signals);
+    sigaddset(&stop_signals, SIGINT);
+    sigaddset(&stop_signals, SIGTERM);
+    sigaddset(&stop_signals, SIGHUP);
+    sigprocmask(SIG_BLOCK, &stop_signals, NULL);
+    signal(SIGPIPE, SIG_IGN);
+
+    if (!system_has_memory(settings->memory, failure))
+        return false;
+    struct driver *driver = driver_create(settings, failure);
+    if (driver == NULL)
+        return false;
+    struct engine *engine = engine_create_within(settings, driver, failure);
+    if (engine == NULL) {
+        driver_destroy(driver);
+        return false;
+    }
+
+    driver_start(driver, core_run, engine);
+    char endpoint[ENDPOINT_MAX_TEXT];
+    endpoint_format(&driver->endpoint, endpoint);
+    printf("ready on %s\n", endpoint);
+    fflush(stdout);
+
+    int received;
+    sigwait(&stop_signals, &received);
+    engine_stop(engine);
+    driver_join(driver);
+    driver_destroy(driver);
+    engine_destroy(engine);
+    return true;
+}
+
+int main(int argc, char **argv)
+{
+    struct settings settings;
+    struct failure failure;
+    enum settings_outcome outcome = settings_load(&settings, argc, argv, stdout, &failure);
+    if (outcome == SETTINGS_ANSWERED ||
+        (outcome == SETTINGS_READY && node_run(&settings, &failure)))
+        return EXIT_SUCCESS;
+    fprintf(stderr, "shrike: %s\n", failure.text);
+    return outcome == SETTINGS_INVALID ? EXIT_USAGE : EXIT_FAILURE;
+}

@@ -1,0 +1,14 @@
+mnl = dependency('libmnl')
+driver_layers = [api, dpdk, mnl, get_variable('net', [])]
+
+drivers = declare_dependency(
+  dependencies: driver_layers,
+  link_with: static_library('drivers',
+    files('dpdk_driver.c', 'dpdk_transport.c', 'driver.c', 'eal.c', 'port.c', 'port_plan.c',
+          'private_link.c', 'settings_driver.c', 'sleeper.c', 'socket_driver.c',
+          'socket_transport.c', 'system_memory.c'),
+    dependencies: driver_layers))
+
+if is_variable('engine') and is_variable('net')
+  programs += {'shrike': {'sources': files('main.c'), 'dependencies': [drivers, engine]}}
+endif

@@ -1,0 +1,228 @@
+#include "drivers/port.h"
+
+#include <sys/param.h>
+#include <unistd.h>
+
+#include <rte_dev.h>
+#include <rte_errno.h>
+#include <rte_ethdev.h>
+#include <rte_mbuf_pool_ops.h>
+
+#define RX_CHECKSUMS RTE_ETH_RX_OFFLOAD_CHECKSUM
+#define TX_CHECKSUMS \
+    (RTE_ETH_TX_OFFLOAD_IPV4_CKSUM | RTE_ETH_TX_OFFLOAD_TCP_CKSUM | RTE_ETH_TX_OFFLOAD_UDP_CKSUM)
+#define RSS_FLOWS (RTE_ETH_RSS_NONFRAG_IPV4_TCP | RTE_ETH_RSS_NONFRAG_IPV4_UDP)
+#define USUAL_RSS_KEY_SIZE 40
+#define MAX_RSS_TABLE_SIZE 2048
+#define LINK_WAIT_STEPS 500
+#define LINK_WAIT_STEP_US 10000
+#define FILES_TO_SEARCH 1024
+
+static bool port_fail(const struct port_plan *plan, const char *step, int error,
+                      struct failure *failure)
+{
+    return fail_with(failure, "cannot %s %s: %s; --verbose shows DPDK's log", step, plan->name,
+                     rte_strerror(abs(error)));
+}
+
+static uint16_t rss_queue_count(const struct port_plan *plan, const struct rte_eth_dev_info *info)
+{
+    if ((info->flow_type_rss_offloads & RTE_ETH_RSS_NONFRAG_IPV4_TCP) == 0 ||
+        info->hash_key_size > NET_RSS_KEY_SIZE)
+        return 1;
+    uint16_t count = MIN(plan->queue_count, MIN(info->max_rx_queues, info->max_tx_queues));
+    // The 82599's table has four bits for a queue, and vmxnet3 takes only powers of two.
+    if (strcmp(info->driver_name, "net_ixgbe") == 0)
+        return MIN(count, 16);
+    if (strcmp(info->driver_name, "net_vmxnet3") == 0)
+        return (uint16_t)rte_align32prevpow2(count);
+    return count;
+}
+
+static bool port_configure(struct port *port, const struct port_plan *plan, struct failure *failure)
+{
+    struct rte_eth_dev_info info;
+    int error = rte_eth_dev_info_get(port->id, &info);
+    if (error != 0)
+        return port_fail(plan, "query", error, failure);
+    port->device = info.device;
+    port->queue_count = (uint16_t)plan->queue_count;
+
+    struct rte_eth_conf config = {0};
+    config.intr_conf.lsc = plan->is_pci && (*info.dev_flags & RTE_ETH_DEV_INTR_LSC) != 0;
+    if (!plan->kind->is_software) {
+        if (plan->mtu > info.max_mtu)
+            return fail_with(failure, "%s carries an MTU of %u at most; lower --mtu", plan->name,
+                             info.max_mtu);
+        config.rxmode.mtu = plan->mtu;
+        port->rx_checksum_offload = (info.rx_offload_capa & RX_CHECKSUMS) == RX_CHECKSUMS;
+        port->tx_checksum_offload = (info.tx_offload_capa & TX_CHECKSUMS) == TX_CHECKSUMS;
+        config.rxmode.offloads = port->rx_checksum_offload ? RX_CHECKSUMS : 0;
+        config.txmode.offloads = port->tx_checksum_offload ? TX_CHECKSUMS : 0;
+        port->queue_count = rss_queue_count(plan, &info);
+    }
+    net_steering_init(&port->steering, plan->core_count, 0);
+    if (!plan->kind->is_software && port->queue_count > 1) {
+        config.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
+        // Drivers ignore or refuse a key of any length but their own: 52 on i40e and ice, else 40.
+        config.rx_adv_conf.rss_conf = (struct rte_eth_rss_conf){
+            .rss_key = port->steering.key,
+            .rss_key_len = info.hash_key_size != 0 ? info.hash_key_size : USUAL_RSS_KEY_SIZE,
+            .rss_hf = RSS_FLOWS & info.flow_type_rss_offloads,
+        };
+    }
+    error = rte_eth_dev_configure(port->id, port->queue_count, port->queue_count, &config);
+    return error == 0 || port_fail(plan, "configure", error, failure);
+}
+
+static bool pool_create(struct port *port, const struct port_plan *plan, struct failure *failure)
+{
+    // af_xdp takes the pool to be one array, with no gaps at page boundaries.
+    unsigned flags = plan->kind->is_software ? RTE_MEMPOOL_F_NO_IOVA_CONTIG : 0;
+    port->pool = rte_mempool_create_empty(
+        "frames", plan->frame_count, sizeof(struct rte_mbuf) + plan->frame_room, PORT_CACHE_FRAMES,
+        sizeof(struct rte_pktmbuf_pool_private), port->numa_node, flags | RTE_MEMPOOL_F_NO_SPREAD);
+    if (port->pool == NULL)
+        return port_fail(plan, "make buffers for", rte_errno, failure);
+    int error = rte_mempool_set_ops_byname(port->pool, rte_mbuf_best_mempool_ops(), NULL);
+    rte_pktmbuf_pool_init(port->pool, NULL);
+    if (error == 0)
+        error = rte_mempool_populate_default(port->pool);
+    if (error < 0)
+        return port_fail(plan, "make buffers for", error, failure);
+    rte_mempool_obj_iter(port->pool, rte_pktmbuf_init, NULL);
+    return true;
+}
+
+static bool queues_set_up(struct port *port, const struct port_plan *plan, struct failure *failure)
+{
+    uint16_t rx_size = plan->kind->rx_descriptors;
+    uint16_t tx_size = plan->kind->tx_descriptors;
+    int error = rte_eth_dev_adjust_nb_rx_tx_desc(port->id, &rx_size, &tx_size);
+    for (uint16_t queue = 0; error == 0 && queue < port->queue_count; queue++) {
+        error = rte_eth_rx_queue_setup(port->id, queue, rx_size, port->numa_node, NULL, port->pool);
+        if (error == 0)
+            error = rte_eth_tx_queue_setup(port->id, queue, tx_size, port->numa_node, NULL);
+        pthread_mutex_init(&port->queues[queue].transmit_lock, NULL);
+        port->queues[queue].is_shared = (unsigned)queue + port->queue_count < plan->core_count;
+    }
+    return error == 0 || port_fail(plan, "set up the queues of", error, failure);
+}
+
+// Cores check who owns each frame, so a port that refuses the table is only slower.
+static void rss_table_program(struct port *port, unsigned core_count)
+{
+    // mlx5 and vmxnet3 know their table's size only once they are configured.
+    struct rte_eth_dev_info info;
+    if (rte_eth_dev_info_get(port->id, &info) != 0 || !rte_is_power_of_2(info.reta_size) ||
+        info.reta_size > MAX_RSS_TABLE_SIZE)
+        return;
+    // A small table would leave cores unevenly loaded, or some with nothing.
+    if (info.reta_size >= core_count)
+        port->steering.table_size = info.reta_size;
+    struct rte_eth_rss_reta_entry64 table[MAX_RSS_TABLE_SIZE / RTE_ETH_RETA_GROUP_SIZE] = {0};
+    for (unsigned i = 0; i < info.reta_size; i++) {
+        struct rte_eth_rss_reta_entry64 *group = &table[i / RTE_ETH_RETA_GROUP_SIZE];
+        group->mask |= UINT64_C(1) << (i % RTE_ETH_RETA_GROUP_SIZE);
+        group->reta[i % RTE_ETH_RETA_GROUP_SIZE] = (uint16_t)(i % core_count % port->queue_count);
+    }
+    rte_eth_dev_rss_reta_update(port->id, table, info.reta_size);
+}
+
+// af_xdp and af_packet offer no interrupts, but a core can sleep on the socket that they opened.
+static int socket_find(int family)
+{
+    for (int fd = 0; fd < FILES_TO_SEARCH; fd++) {
+        int found = 0;
+        if (getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &found, &(socklen_t){sizeof(found)}) == 0 &&
+            found == family)
+            return fd;
+    }
+    return -1;
+}
+
+static bool link_is_up(const struct port *port)
+{
+    struct rte_eth_link link;
+    return rte_eth_link_get_nowait(port->id, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
+}
+
+static bool port_start(struct port *port, const struct port_plan *plan, struct failure *failure)
+{
+    int error = rte_eth_dev_start(port->id);
+    if (error == 0)
+        error = rte_eth_macaddr_get(port->id, &port->mac);
+    if (error != 0)
+        return port_fail(plan, "start", error, failure);
+    if (!plan->kind->is_software && port->queue_count > 1)
+        rss_table_program(port, plan->core_count);
+    if (plan->kind->socket_family != 0 && port->queue_count == 1)
+        port->input_fd = socket_find(plan->kind->socket_family);
+    // A link that stays down is no error: its cable may be plugged in later.
+    for (unsigned i = 0; plan->awaits_link && i < LINK_WAIT_STEPS && !link_is_up(port); i++)
+        usleep(LINK_WAIT_STEP_US);
+    return true;
+}
+
+bool port_open(struct port *port, const struct port_plan *plan, struct failure *failure)
+{
+    *port = (struct port){.input_fd = -1, .statistics_lock = PTHREAD_MUTEX_INITIALIZER};
+    // The EAL has probed a PCI device already.
+    if (!plan->is_pci && rte_dev_probe(plan->device) != 0)
+        return port_plan_fail_probe(plan, failure);
+    port->id = (uint16_t)rte_eth_find_next_owned_by(0, RTE_ETH_DEV_NO_OWNER);
+    if (port->id == RTE_MAX_ETHPORTS)
+        return port_plan_fail_probe(plan, failure);
+    port->numa_node = rte_eal_has_hugepages() ? rte_eth_dev_socket_id(port->id) : SOCKET_ID_ANY;
+
+    if (port_configure(port, plan, failure) && pool_create(port, plan, failure) &&
+        queues_set_up(port, plan, failure) && port_start(port, plan, failure))
+        return true;
+    port_close(port);
+    return false;
+}
+
+void port_close(struct port *port)
+{
+    rte_eth_dev_stop(port->id);
+    rte_eth_dev_close(port->id);
+    if (port->device != NULL)
+        rte_dev_remove(port->device);
+    rte_mempool_free(port->pool);
+}
+
+uint16_t port_transmit(struct port *port, uint16_t queue, struct rte_mbuf **frames, uint16_t count)
+{
+    // Each driver has its own idea of what the checksum fields must hold beforehand.
+    if (port->tx_checksum_offload) {
+        count = rte_eth_tx_prepare(port->id, queue, frames, count);
+        if (UNLIKELY(count == 0)) {
+            rte_pktmbuf_free(frames[0]); // it would be offered, and refused, for ever
+            return 1;
+        }
+    }
+    struct port_queue *shared = &port->queues[queue];
+    if (!shared->is_shared)
+        return rte_eth_tx_burst(port->id, queue, frames, count);
+    pthread_mutex_lock(&shared->transmit_lock);
+    uint16_t sent = rte_eth_tx_burst(port->id, queue, frames, count);
+    pthread_mutex_unlock(&shared->transmit_lock);
+    return sent;
+}
+
+void port_counters(struct port *port, bool is_reporter, counter_visitor *visit, void *context)
+{
+    struct rte_eth_stats statistics = {0};
+    if (is_reporter) {
+        pthread_mutex_lock(&port->statistics_lock);
+        rte_eth_stats_get(port->id, &statistics);
+        pthread_mutex_unlock(&port->statistics_lock);
+    }
+    visit(context, "port_queues", is_reporter ? port->queue_count : 0);
+    visit(context, "port_rx_missed", statistics.imissed);
+    visit(context, "port_rx_errors", statistics.ierrors);
+    visit(context, "port_rx_no_buffer", statistics.rx_nombuf);
+    visit(context, "port_tx_errors", statistics.oerrors);
+    visit(context, "port_buffers", is_reporter ? port->pool->size : 0);
+    visit(context, "port_buffers_in_use", is_reporter ? rte_mempool_in_use_count(port->pool) : 0);
+}

@@ -1,0 +1,42 @@
+// A running DPDK port with its mbufs. Queue pair `i` belongs to core `i`; cores beyond the last
+// queue get their frames by hand-over and share the transmit queues.
+#pragma once
+
+#include <pthread.h>
+
+#include <rte_ether.h>
+
+#include "base/transport.h"
+#include "drivers/port_plan.h"
+#include "net/steering.h"
+
+#define PORT_CACHE_FRAMES 128
+
+struct port_queue {
+    _Alignas(CACHE_LINE) pthread_mutex_t transmit_lock; // a holder may lose its CPU, so no spinning
+    bool is_shared;
+};
+
+struct port {
+    uint16_t id;
+    uint16_t queue_count;
+    int numa_node;
+    int input_fd; // readable when a frame waits; -1 if the port has no such file
+    bool rx_checksum_offload;
+    bool tx_checksum_offload;
+    struct rte_ether_addr mac;
+    struct rte_mempool *pool;
+    struct rte_device *device;
+    pthread_mutex_t statistics_lock;
+    struct net_steering steering;
+    struct port_queue queues[SETTINGS_MAX_CORES];
+};
+
+// The EAL must be up. Leaves nothing behind if it fails.
+bool port_open(struct port *port, const struct port_plan *plan, struct failure *failure);
+void port_close(struct port *port);
+
+// Takes the first frames, and returns how many.
+uint16_t port_transmit(struct port *port, uint16_t queue, struct rte_mbuf **frames, uint16_t count);
+// The port's own counters if `is_reporter`, else zeros, so that a sum over cores is right.
+void port_counters(struct port *port, bool is_reporter, counter_visitor *visit, void *context);
