@@ -1,0 +1,65 @@
+# shellcheck shell=bash
+# What the scripts share. Source it.
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+BUILD_PACKAGES=(gcc libc6-dev meson pkgconf libdpdk-dev libinih-dev libjansson-dev libmnl-dev
+    libpcap-dev libsodium-dev libxxhash-dev libcmocka-dev libhiredis-dev)
+
+die() {
+    echo "${0##*/}: $*" >&2
+    exit 1
+}
+
+# Sets AS_ROOT to the words that run a command as root. $1 says why root is needed.
+find_root() {
+    AS_ROOT=()
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null || die "$1 needs root, and there is no sudo; run this as root"
+        AS_ROOT=(sudo)
+    fi
+}
+
+is_installed() {
+    [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]]
+}
+
+# Installs those of the named Debian packages that are missing.
+install_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        echo "${0##*/}: this is not Debian, so these must be installed already: $*" >&2
+        return
+    fi
+    local package missing=()
+    for package; do
+        is_installed "$package" || missing+=("$package")
+    done
+    ((${#missing[@]} > 0)) || return 0
+    find_root "installing ${missing[*]}"
+    echo "Installing ${missing[*]}" >&2
+    local apt=("${AS_ROOT[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq
+        -o DPkg::Lock::Timeout=120)
+    # One broken source fails the update, though Debian's own lists arrive.
+    "${apt[@]}" update >&2 || true
+    "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2
+}
+
+# Puts Debian's Redis server on PATH. The redis-server package would also start a service, but it
+# holds only a link to this program in redis-tools, which acts as the name that it is called by.
+provide_redis_server() {
+    install_packages redis-tools
+    mkdir -p "$ROOT/build/tools"
+    ln -sf /usr/bin/redis-check-rdb "$ROOT/build/tools/redis-server"
+    PATH=$ROOT/build/tools:$PATH
+}
+
+# configure FOLDER [meson options]
+configure() {
+    local folder=$ROOT/$1 log
+    shift
+    [[ -f $folder/build.ninja && $(cat "$folder/options" 2>/dev/null) == "$*" ]] && return
+    local again=()
+    [[ -f $folder/build.ninja ]] && again=(--reconfigure)
+    log=$(meson setup "${again[@]}" "$@" "$folder" "$ROOT" 2>&1) || die "$log"
+    echo "$*" >"$folder/options"
+}
