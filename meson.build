@@ -26,6 +26,9 @@ programs = {}
 subdir('dataplane/base')
 subdir('dataplane/api')
 subdir('dataplane/resp')
+subdir('dataplane/store')
+subdir('dataplane/commands')
+subdir('dataplane/engine')
 
 subdir('drivers')
 

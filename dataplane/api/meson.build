@@ -4,5 +4,5 @@ api = declare_dependency(
   dependencies: [base, inih],
   link_with: static_library('api',
     files('address.c', 'setting_types.c', 'settings.c', 'settings_files.c', 'settings_help.c',
-          'settings_load.c'),
-    dependencies: [base, inih]))
+          'settings_load.c', 'slot.c'),
+    dependencies: [base, inih, xxhash]))

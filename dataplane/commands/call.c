@@ -1,0 +1,146 @@
+#include "commands/call.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+bool call_fail_arity(struct call *call)
+{
+    reply_error(&call->reply, "ERR wrong number of arguments for '%s' command",
+                call->command->name);
+    return false;
+}
+
+void key_walk_start(struct key_walk *walk, struct call *call, size_t first, size_t step,
+                    size_t count, unsigned reach)
+{
+    walk->call = call;
+    walk->position = first - step;
+    walk->step = step;
+    walk->left = count;
+    walk->reach = reach;
+    walk->next = 0;
+    walk->ready = 0;
+}
+
+static void prepare_batch(struct key_walk *walk)
+{
+    struct probe probes[PREFETCH_BATCH];
+    const struct bytes *name = &walk->call->argv[walk->position + walk->step];
+    walk->next = 0;
+    walk->ready = MIN(walk->left, PREFETCH_BATCH);
+    for (unsigned i = 0; i < walk->ready; i++) {
+        walk->keys[i] = server_key(walk->call->server, name[i * walk->step]);
+        probes[i] = (struct probe){walk->keys[i].store, walk->keys[i].hash, walk->reach};
+    }
+    if (walk->ready > 1)
+        prefetch_keys(probes, walk->ready);
+}
+
+struct key *key_walk_next(struct key_walk *walk, enum key_use use)
+{
+    if (walk->left == 0)
+        return NULL;
+    if (walk->next == walk->ready)
+        prepare_batch(walk);
+    walk->left--;
+    walk->position += walk->step;
+    struct key *key = &walk->keys[walk->next++];
+    key_find(key, use);
+    return key;
+}
+
+bool call_note_shortage(struct call *call, const struct store *store, size_t bytes)
+{
+    unsigned core = 0;
+    while (call->server->stores[core] != store)
+        core++;
+    call->short_stores |= (store_set)1 << core;
+    call->wanted_bytes[core] = bytes;
+    return false;
+}
+
+bool call_reserve_each(struct call *call, const size_t bytes[SETTINGS_MAX_CORES])
+{
+    for (unsigned core = 0; core < call->server->core_count; core++) {
+        if (bytes[core] > 0)
+            call_reserve(call, call->server->stores[core], bytes[core]);
+    }
+    return call->short_stores == 0;
+}
+
+bool call_reserve_buffers(struct call *call, size_t bytes)
+{
+    if (call->session->transaction.queued.pool->free_page_count >= buffer_pages_for(bytes))
+        return true;
+    call->wanted_buffer_bytes = bytes + CHUNK_PAGE_SIZE; // the reply may take a page first
+    call->stopped_for_reply = true;
+    return false;
+}
+
+size_t call_argument_bytes(const struct call *call, size_t first)
+{
+    size_t bytes = 0;
+    for (size_t i = first; i < call->argc; i++)
+        bytes += call->argv[i].length;
+    return bytes;
+}
+
+bool call_integer_within(struct call *call, size_t position, int64_t least, int64_t most,
+                         const char *error, int64_t *value)
+{
+    if (!decimal_parse(call->argv[position], value))
+        return call_fail(call, error ? error : ERROR_NOT_INTEGER);
+    if (*value >= least && *value <= most)
+        return true;
+    if (error != NULL)
+        return call_fail(call, error);
+    reply_error(&call->reply,
+                "ERR value is out of range, value must between %" PRId64 " and %" PRId64, least,
+                most);
+    return false;
+}
+
+bool call_pop_request(struct call *call, const char *left_word, const char *right_word,
+                      struct pop_request *request)
+{
+    int64_t key_count;
+    if (!call_integer_within(call, 1, 1, INT64_MAX, ERROR_KEY_COUNT, &key_count))
+        return false;
+    size_t at = 2 + (size_t)key_count;
+    if (at >= call->argc)
+        return call_fail(call, ERROR_SYNTAX);
+    enum side side = bytes_are_word(call->argv[at], left_word) ? LEFT : RIGHT;
+    if (side == RIGHT && !bytes_are_word(call->argv[at], right_word))
+        return call_fail(call, ERROR_SYNTAX);
+
+    int64_t count = 1;
+    if (at + 2 < call->argc && bytes_are_word(call->argv[at + 1], "count")) {
+        at += 2;
+        if (!call_integer_within(call, at, 1, INT64_MAX, "ERR count should be greater than 0",
+                                 &count))
+            return false;
+    }
+    *request = (struct pop_request){key_count, count, side};
+    return at + 1 == call->argc || call_fail(call, ERROR_SYNTAX);
+}
+
+struct index_range index_range_within(int64_t start, int64_t stop, size_t length)
+{
+    int64_t first = MAX(start < 0 ? start + (int64_t)length : start, 0);
+    int64_t last = MIN(stop < 0 ? stop + (int64_t)length : stop, (int64_t)length - 1);
+    return first > last ? (struct index_range){0} : (struct index_range){first, last - first + 1};
+}
+
+void reply_value(struct reply *reply, struct value value)
+{
+    if (LIKELY(value.blob == 0)) {
+        reply_bulk(reply, value.bytes);
+        return;
+    }
+    reply_bulk_open(reply, value.bytes.length);
+    struct value_reader reader = value_read(value, 0, value.bytes.length);
+    while (reader.left > 0 && !reply->overflowed)
+        reply_raw(reply, value_next(&reader));
+    reply->missing += reader.left;
+    reply_bulk_close(reply);
+}

@@ -1,0 +1,161 @@
+// One run of a command, and the helpers that commands share.
+//
+// A command has the stores of its keys to itself, and goes in this order:
+//   1. Check the arguments, and find the keys.
+//   2. call_reserve what it may allocate, and return if that is refused.
+//   3. If it writes, and its reply may be longer than CALL_SAFE_REPLY: write the reply now, and
+//      return unless call_reply_fits.
+//   4. Make its changes, which cannot fail.
+// After a refusal in 2 or 3, or a read whose reply overflowed, the executor takes the reply back,
+// finds the memory and runs the command again, or answers OOM. So a failed write changes nothing.
+#pragma once
+
+#include "commands/server.h"
+#include "resp/reply.h"
+#include "resp/request.h"
+#include "store/blob.h"
+#include "store/buffer_supply.h"
+#include "store/reclaim.h"
+
+#define CALL_SAFE_REPLY 128
+#define CALL_SCRATCH_SIZE ((size_t)256 << 10)
+
+#define ERROR_SYNTAX "ERR syntax error"
+#define ERROR_NOT_INTEGER "ERR value is not an integer or out of range"
+#define ERROR_NOT_POSITIVE "ERR value is out of range, must be positive"
+#define ERROR_KEY_COUNT "ERR numkeys should be greater than 0"
+#define ERROR_NO_KEY "ERR no such key"
+#define ERROR_WRONG_TYPE "WRONGTYPE Operation against a key holding the wrong kind of value"
+#define ERROR_NO_MEMORY "OOM command not allowed when used memory > 'maxmemory'."
+
+struct call {
+    const struct command *command; // NULL if unknown
+    const struct bytes *argv;
+    size_t argc;
+    size_t request_length;
+    struct key first_key; // the key at command->keys.first, hashed while routing; not found yet
+    store_set key_stores; // none if the request has no keys, or will be refused
+    struct session *session;
+    int64_t now_ms; // Unix time
+
+    struct server *server;
+    struct server_core *core; // the one that runs the call
+    void *scratch;            // CALL_SCRATCH_SIZE bytes, aligned to a cache line
+
+    // For the executor.
+    struct buffer_supply *supply; // set if its store is held and the reply may take more pages
+    struct request_space exec_space;
+    size_t wanted_buffer_bytes;
+    store_set short_stores;
+    bool stopped_for_reply;
+    size_t wanted_bytes[SETTINGS_MAX_CORES];
+
+    struct reply reply;
+};
+
+// These return false, so that a check can end with `return call_fail(...)`.
+static inline bool call_fail(struct call *call, const char *error)
+{
+    reply_error(&call->reply, "%s", error);
+    return false;
+}
+
+bool call_fail_arity(struct call *call);
+
+// The key that an argument names, with its entry found.
+static inline struct key call_key(struct call *call, size_t position, enum key_use use)
+{
+    struct key key = position == (size_t)call->command->keys.first
+                         ? call->first_key
+                         : server_key(call->server, call->argv[position]);
+    key_find(&key, use);
+    return key;
+}
+
+// True if the key is missing or has that type. Otherwise replies WRONGTYPE.
+static inline bool call_expect_type(struct call *call, const struct key *key, enum value_type type)
+{
+    return LIKELY(key->entry == NULL || key->entry->type == type) ||
+           call_fail(call, ERROR_WRONG_TYPE);
+}
+
+// Walks many keys, prefetching them a batch at a time. Each is found only when its turn comes, so
+// a key may repeat, and be written between its turns.
+struct key_walk {
+    struct call *call;
+    size_t position; // of the argument that named the key last returned
+    size_t step;
+    size_t left;
+    unsigned reach;
+    unsigned next;
+    unsigned ready;
+    struct key keys[PREFETCH_BATCH];
+};
+
+void key_walk_start(struct key_walk *walk, struct call *call, size_t first, size_t step,
+                    size_t count, unsigned reach);
+// NULL after the last key.
+struct key *key_walk_next(struct key_walk *walk, enum key_use use);
+
+bool call_note_shortage(struct call *call, const struct store *store, size_t bytes);
+
+// As arena_reserve. Call it once for each store that the command writes, with the total for it.
+static inline bool call_reserve(struct call *call, struct store *store, size_t bytes)
+{
+    size_t margin = call->command->flags & COMMAND_GROWS ? STORE_SHRINK_MARGIN : 0;
+    if (UNLIKELY(store->arena.free_page_count < arena_pages_for(bytes + margin)))
+        return call_note_shortage(call, store, bytes + margin);
+    return arena_reserve(&store->arena, bytes);
+}
+
+// The same for a command with many keys: `bytes` has a total for each core's store.
+bool call_reserve_each(struct call *call, const size_t bytes[SETTINGS_MAX_CORES]);
+
+// Sees that `bytes` can be appended to one of the session's queues. Like call_reserve otherwise.
+bool call_reserve_buffers(struct call *call, size_t bytes);
+
+static inline bool call_reply_fits(struct call *call)
+{
+    call->stopped_for_reply = call->reply.overflowed;
+    return !call->reply.overflowed;
+}
+
+// For a loop whose length the client chooses: true once no memory could hold the reply.
+static inline bool call_reply_is_hopeless(const struct call *call)
+{
+    return call->reply.missing > call->server->settings->memory / 2 / call->server->core_count;
+}
+
+// The total length of the arguments from `first` on.
+size_t call_argument_bytes(const struct call *call, size_t first);
+
+// These reply with the error, and return false, unless the argument is an integer in range.
+static inline bool call_integer(struct call *call, size_t position, int64_t *value)
+{
+    return decimal_parse(call->argv[position], value) || call_fail(call, ERROR_NOT_INTEGER);
+}
+
+// With a NULL `error`, the messages are those that Redis gives for a range.
+bool call_integer_within(struct call *call, size_t position, int64_t least, int64_t most,
+                         const char *error, int64_t *value);
+
+// The arguments of LMPOP and ZMPOP: numkeys, the keys, one of two words for a side, and COUNT.
+struct pop_request {
+    size_t key_count;
+    size_t count;
+    enum side side;
+};
+
+bool call_pop_request(struct call *call, const char *left_word, const char *right_word,
+                      struct pop_request *request);
+
+// Turns Redis's inclusive indexes, where negative ones count from the end, into a range.
+struct index_range {
+    size_t first;
+    size_t count;
+};
+
+struct index_range index_range_within(int64_t start, int64_t stop, size_t length);
+
+// A stored value as a bulk string.
+void reply_value(struct reply *reply, struct value value);

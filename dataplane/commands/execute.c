@@ -1,0 +1,226 @@
+#include "commands/execute.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+#include "commands/queueing.h"
+
+// As much of a user's text as Redis quotes in an error.
+#define QUOTED_LIMIT 128
+
+struct route route_request(const struct server *server, const struct bytes *argv, size_t argc)
+{
+    const struct command *command = command_resolve(&server->commands, argv, argc);
+    struct route route = {.command = command};
+    if (UNLIKELY(command == NULL || !command_takes(command, argc)))
+        return route;
+    struct key_spec keys = command->keys;
+    if (LIKELY(keys.first > 0)) {
+        route.hash = index_hash(server->seed, argv[keys.first]);
+        route.core = server_core_of(server, argv[keys.first]);
+        route.stores = (store_set)1 << route.core;
+    }
+    if (UNLIKELY(command->flags & COMMAND_ALL_STORES)) {
+        route.stores = server_all_stores(server);
+    } else if (UNLIKELY(keys.last != keys.first || keys.count_at > 0)) {
+        struct key_layout layout = command_keys(command, argv, argc);
+        for (size_t i = 0; i < layout.count && route.stores != server_all_stores(server); i++)
+            route.stores |= (store_set)1
+                            << server_core_of(server, argv[key_layout_position(&layout, i)]);
+    }
+    return route;
+}
+
+static int quoted_length(struct bytes bytes, size_t limit)
+{
+    return (int)strnlen(bytes.data, MIN(bytes.length, limit));
+}
+
+static void describe_unknown(const struct call *call, char *text, size_t size)
+{
+    const struct bytes *argv = call->argv;
+    const struct command *parent = command_find(&call->server->commands, argv[0]);
+    if (parent != NULL) {
+        char name[QUOTED_LIMIT] = "";
+        for (size_t i = 0; parent->name[i] != '\0'; i++)
+            name[i] = (char)toupper(parent->name[i]);
+        snprintf(text, size, "unknown subcommand '%.*s'. Try %s HELP.",
+                 quoted_length(argv[1], QUOTED_LIMIT), argv[1].data, name);
+        return;
+    }
+    size_t start = snprintf(text, size, "unknown command '%.*s', with args beginning with: ",
+                            quoted_length(argv[0], QUOTED_LIMIT), argv[0].data);
+    size_t quoted = 0;
+    for (size_t i = 1; i < call->argc && quoted < QUOTED_LIMIT; i++)
+        quoted += snprintf(text + start + quoted, size - start - quoted, "'%.*s' ",
+                           quoted_length(argv[i], QUOTED_LIMIT - quoted), argv[i].data);
+}
+
+static bool has_overlong_key(const struct call *call)
+{
+    struct key_layout layout = command_keys(call->command, call->argv, call->argc);
+    for (size_t i = 0; i < layout.count; i++) {
+        if (call->argv[key_layout_position(&layout, i)].length > ENTRY_MAX_KEY)
+            return true;
+    }
+    return false;
+}
+
+// Words the reason to refuse a request, if there is one.
+static bool find_refusal(const struct call *call, const char **code, char *text, size_t size)
+{
+    const struct command *command = call->command;
+    *code = "ERR";
+    if (command == NULL) {
+        describe_unknown(call, text, size);
+    } else if (!command_takes(command, call->argc)) {
+        snprintf(text, size, "wrong number of arguments for '%s' command", command->name);
+    } else if (!call->session->authenticated && !(command->flags & COMMAND_NO_AUTH)) {
+        *code = "NOAUTH";
+        snprintf(text, size, "Authentication required.");
+    } else if (command->flags & COMMAND_WRITE && has_overlong_key(call)) {
+        snprintf(text, size, "key is longer than the limit of %d bytes", ENTRY_MAX_KEY);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+// A page in a browser can make it post to a port, with commands in the body.
+static bool looks_like_http(const struct call *call)
+{
+    return bytes_are_word(call->argv[0], "post") || bytes_are_word(call->argv[0], "host:");
+}
+
+static void run_after_checks(struct call *call)
+{
+    struct session *session = call->session;
+    const char *code;
+    char text[4 * QUOTED_LIMIT];
+    if (call->command == NULL && looks_like_http(call)) {
+        session->closing = true;
+    } else if (!find_refusal(call, &code, text, sizeof(text))) {
+        if (session->in_transaction && !(call->command->flags & COMMAND_UNQUEUED))
+            transaction_queue(call);
+        else
+            call->command->run(call);
+    } else if (call->command != NULL && call->command->flags & COMMAND_EXEC) {
+        transaction_reset(call->server, session);
+        reply_error(&call->reply, "EXECABORT Transaction discarded because of: %s%s%s",
+                    session->authenticated ? "" : code, session->authenticated ? "" : " ", text);
+    } else {
+        if (session->in_transaction)
+            session->transaction.has_failed = true;
+        reply_error(&call->reply, "%s %s", code, text);
+    }
+}
+
+static void pin_keys(const struct call *call, bool pinned)
+{
+    if (call->key_stores == 0 || call->session->in_transaction)
+        return;
+    struct key_layout layout = command_keys(call->command, call->argv, call->argc);
+    for (size_t i = 0; i < layout.count; i++) {
+        struct key key = server_key(call->server, call->argv[key_layout_position(&layout, i)]);
+        unsigned core = server_core_of(call->server, key.name);
+        if (!pinned)
+            key_unpin(&key);
+        else if (call->short_stores >> core & 1)
+            key_pin(&key, call->wanted_bytes[core]);
+        else
+            key_pin(&key, call->wanted_buffer_bytes);
+    }
+}
+
+// Makes room for what the call was refused, without evicting its own keys.
+static bool find_memory(struct call *call)
+{
+    bool may_evict = call->server->settings->evict;
+    bool found = true;
+    pin_keys(call, true);
+    for (store_set stores = call->short_stores; stores != 0 && found; stores &= stores - 1) {
+        unsigned core = __builtin_ctzll(stores);
+        found = store_make_room(call->server->stores[core], call->wanted_bytes[core], may_evict);
+    }
+    if (call->short_stores == 0)
+        found = buffer_supply_fill(call->supply, call->wanted_buffer_bytes, may_evict);
+    pin_keys(call, false);
+    return found;
+}
+
+// True if the command has had its effect and its reply is whole.
+ALWAYS_INLINE bool attempt(struct call *call, struct byte_queue *out, void (*run)(struct call *))
+{
+    call->short_stores = 0;
+    call->wanted_buffer_bytes = 0;
+    call->stopped_for_reply = false;
+    reply_open(&call->reply, out, call->session->protocol);
+    reply_room(&call->reply, CALL_SAFE_REPLY);
+    if (UNLIKELY(!call_reply_fits(call)))
+        return false;
+    run(call);
+    return LIKELY(!call->reply.overflowed && !call->stopped_for_reply && call->short_stores == 0);
+}
+
+static NEVER_INLINE bool retry(struct call *call, struct byte_queue *out,
+                               void (*run)(struct call *))
+{
+    do {
+        // A write that went on after its reply overflowed would now be run twice.
+        CHECK(call->stopped_for_reply || call->short_stores != 0 || call->reply.is_error ||
+              !(call->command->flags & COMMAND_WRITE));
+        call->wanted_buffer_bytes += reply_length(&call->reply) + CALL_SAFE_REPLY;
+        reply_rewind(&call->reply);
+        if (call->short_stores == 0 && call->supply == NULL)
+            return false;
+        if (!find_memory(call)) {
+            if (call->short_stores == 0)
+                return false;
+            call_fail(call, ERROR_NO_MEMORY);
+            return true;
+        }
+    } while (!attempt(call, out, run));
+    return true;
+}
+
+ALWAYS_INLINE bool complete(struct call *call, struct byte_queue *out, void (*run)(struct call *))
+{
+    if (UNLIKELY(!attempt(call, out, run) && !retry(call, out, run)))
+        return false;
+    reply_commit(&call->reply);
+    counter_add(&call->core->statistics.total_commands_processed, 1);
+    if (UNLIKELY(call->reply.is_error))
+        counter_add(&call->core->statistics.total_error_replies, 1);
+    return true;
+}
+
+bool call_run(struct call *call, struct byte_queue *out)
+{
+    return complete(call, out, call->command->run);
+}
+
+bool call_execute(struct call *call, struct byte_queue *out)
+{
+    const struct session *session = call->session;
+    if (LIKELY(call->key_stores != 0 && session->authenticated && !session->in_transaction &&
+               call->request_length <= ENTRY_MAX_KEY))
+        return call_run(call, out);
+    return complete(call, out, run_after_checks);
+}
+
+void call_fail_buffers(struct call *call, struct byte_queue *out)
+{
+    if (call->session->in_transaction)
+        call->session->transaction.has_failed = true;
+    reply_open(&call->reply, out, call->session->protocol);
+    reply_error(&call->reply, "OOM no memory for %zu bytes of client buffers",
+                call->wanted_buffer_bytes);
+    reply_commit(&call->reply);
+    counter_add(&call->core->statistics.total_error_replies, 1);
+    // Without its error, the client would take the next reply for this one.
+    if (call->reply.overflowed) {
+        reply_rewind(&call->reply);
+        call->session->closing = true;
+    }
+}

@@ -1,0 +1,36 @@
+// Runs requests: the checks that come before any command, and the retries that find it memory.
+#pragma once
+
+#include "commands/call.h"
+
+// Where a request has to run.
+struct route {
+    const struct command *command; // NULL if unknown
+    store_set stores;              // none if the request will be refused
+    uint64_t hash;                 // of the first key
+    unsigned core;                 // of the first key
+};
+
+// `argc` is not 0. The stores of a session's own, and of its transaction, are not included.
+struct route route_request(const struct server *server, const struct bytes *argv, size_t argc);
+
+static inline void call_prepare(struct call *call, const struct route *route,
+                                const struct bytes *argv, size_t argc, size_t request_length)
+{
+    call->command = route->command;
+    call->argv = argv;
+    call->argc = argc;
+    call->request_length = request_length;
+    call->key_stores = route->stores;
+    if (route->stores != 0)
+        call->first_key = (struct key){argv[route->command->keys.first], route->hash,
+                                       call->server->stores[route->core], NULL};
+}
+
+// Checks and runs a request whose stores are held, and appends its reply to `out`. Returns false,
+// with nothing done, if the reply needs call->wanted_buffer_bytes and they cannot be had from here.
+bool call_execute(struct call *call, struct byte_queue *out);
+// The same, for a command that has been checked.
+bool call_run(struct call *call, struct byte_queue *out);
+// The error for a call whose buffers cannot be had at all.
+void call_fail_buffers(struct call *call, struct byte_queue *out);

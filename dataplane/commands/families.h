@@ -1,0 +1,21 @@
+// The command table: one family of rows in each file of commands.
+#pragma once
+
+#include "commands/command.h"
+
+extern const struct command_family connection_commands;
+extern const struct command_family server_commands;
+extern const struct command_family key_commands;
+extern const struct command_family string_commands;
+
+extern const struct command_family list_commands;
+extern const struct command_family timeline_commands;
+extern const struct command_family transaction_commands;
+
+extern const struct command_family btree_commands;
+extern const struct command_family hash_commands;
+extern const struct command_family set_commands;
+extern const struct command_family zset_commands;
+
+// Ends with NULL.
+extern const struct command_family *const command_families[];

@@ -1,0 +1,127 @@
+#include "commands/queueing.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+struct watch_record {
+    uint64_t hash;
+    uint64_t flush_count;
+    int64_t expiry;
+    uint32_t version;
+    uint16_t core;
+    bool existed;
+};
+
+static void append(struct byte_queue *queue, const void *data, size_t length)
+{
+    CHECK(byte_queue_append(queue, (struct bytes){data, length}));
+}
+
+static bool reserve_within_limit(struct call *call, size_t bytes)
+{
+    const struct transaction *transaction = &call->session->transaction;
+    uint64_t limit = call->server->settings->max_request;
+    if (transaction->queued.length + transaction->watches.length + bytes <= limit)
+        return call_reserve_buffers(call, bytes);
+    reply_error(&call->reply, "ERR transaction is larger than max-request (%" PRIu64 " bytes)",
+                limit);
+    return false;
+}
+
+void transaction_queue(struct call *call)
+{
+    struct transaction *transaction = &call->session->transaction;
+    size_t bytes = call_argument_bytes(call, 0);
+    // EXEC will refuse a failed transaction, so its commands need not be kept.
+    if (!transaction->has_failed) {
+        if (!reserve_within_limit(call, (1 + call->argc) * sizeof(uint32_t) + bytes)) {
+            transaction->has_failed = call->reply.is_error;
+            return;
+        }
+        append(&transaction->queued, &(uint32_t){call->argc}, sizeof(uint32_t));
+        for (size_t i = 0; i < call->argc; i++) {
+            append(&transaction->queued, &(uint32_t){call->argv[i].length}, sizeof(uint32_t));
+            append(&transaction->queued, call->argv[i].data, call->argv[i].length);
+        }
+        transaction->count++;
+        transaction->stores |= call->key_stores;
+        transaction->largest = MAX(transaction->largest, call->argc * sizeof(struct bytes) + bytes);
+    }
+    reply_raw(&call->reply, BYTES("+QUEUED\r\n"));
+}
+
+struct parsed_request transaction_take(struct transaction *transaction, struct request_space space)
+{
+    struct byte_cursor cursor = byte_queue_seek(&transaction->queued, 0);
+    struct parsed_request request = {.argv = space.front, .length = sizeof(uint32_t)};
+    byte_cursor_copy(&cursor, &request.argc, sizeof(uint32_t));
+    for (size_t i = 0; i < request.argc; i++) {
+        uint32_t length;
+        byte_cursor_copy(&cursor, &length, sizeof(length));
+        space.back -= length;
+        byte_cursor_copy(&cursor, space.back, length);
+        request.argv[i] = (struct bytes){space.back, length};
+        request.length += sizeof(length) + length;
+    }
+    byte_queue_drop(&transaction->queued, request.length);
+    transaction->count--;
+    return request;
+}
+
+bool transaction_watch(struct call *call)
+{
+    struct transaction *transaction = &call->session->transaction;
+    if (!reserve_within_limit(call, (call->argc - 1) * sizeof(struct watch_record)))
+        return false;
+    for (size_t i = 1; i < call->argc; i++) {
+        struct key key = call_key(call, i, KEY_PEEK);
+        watch_add(&key.store->watches, key.hash);
+        struct watch_record record = {
+            .hash = key.hash,
+            .flush_count = key.store->flush_count,
+            .expiry = key.entry ? entry_expiry(key.entry) : NO_EXPIRY,
+            .version = watch_version(&key.store->watches, key.hash),
+            .core = server_core_of(call->server, key.name),
+            .existed = key.entry != NULL,
+        };
+        append(&transaction->watches, &record, sizeof(record));
+    }
+    transaction->stores |= call->key_stores;
+    return true;
+}
+
+bool transaction_saw_change(const struct server *server, const struct transaction *transaction)
+{
+    struct byte_cursor cursor = byte_queue_seek(&transaction->watches, 0);
+    struct watch_record record;
+    for (size_t left = transaction->watches.length; left > 0; left -= sizeof(record)) {
+        byte_cursor_copy(&cursor, &record, sizeof(record));
+        const struct store *store = server->stores[record.core];
+        if (record.version != watch_version(&store->watches, record.hash) ||
+            (record.existed && record.flush_count != store->flush_count) ||
+            (record.expiry != NO_EXPIRY && record.expiry < store->now_ms))
+            return true;
+    }
+    return false;
+}
+
+void transaction_unwatch(const struct server *server, struct transaction *transaction)
+{
+    struct byte_cursor cursor = byte_queue_seek(&transaction->watches, 0);
+    struct watch_record record;
+    for (size_t left = transaction->watches.length; left > 0; left -= sizeof(record)) {
+        byte_cursor_copy(&cursor, &record, sizeof(record));
+        watch_remove(&server->stores[record.core]->watches, record.hash);
+    }
+    byte_queue_clear(&transaction->watches);
+}
+
+void transaction_reset(const struct server *server, struct session *session)
+{
+    struct transaction *transaction = &session->transaction;
+    transaction_unwatch(server, transaction);
+    byte_queue_clear(&transaction->queued);
+    *transaction =
+        (struct transaction){.queued = transaction->queued, .watches = transaction->watches};
+    session->in_transaction = false;
+}

@@ -1,0 +1,18 @@
+// The commands and watches that a session has put by for EXEC.
+#pragma once
+
+#include "commands/call.h"
+
+// Queues the call's command, and replies.
+void transaction_queue(struct call *call);
+// Takes the next queued command, and puts its arguments in `space`.
+struct parsed_request transaction_take(struct transaction *transaction, struct request_space space);
+
+// Watches the call's keys. False if the call has to return, having replied or been refused memory.
+bool transaction_watch(struct call *call);
+
+// The rest need the transaction's stores to be held.
+bool transaction_saw_change(const struct server *server, const struct transaction *transaction);
+void transaction_unwatch(const struct server *server, struct transaction *transaction);
+// Leaves MULTI, and drops the queue and the watches.
+void transaction_reset(const struct server *server, struct session *session);

@@ -1,0 +1,67 @@
+// What commands know of the node.
+#pragma once
+
+#include "api/settings.h"
+#include "api/slot.h"
+#include "commands/session.h"
+#include "commands/table.h"
+#include "store/store.h"
+
+// Each statistic of a core, under its name in INFO.
+#define CORE_STATISTICS(X)                                                                         \
+    X(total_connections_received)                                                                  \
+    X(rejected_connections)                                                                        \
+    X(total_commands_processed)                                                                    \
+    X(total_error_replies)                                                                         \
+    X(total_net_input_bytes)                                                                       \
+    X(total_net_output_bytes)                                                                      \
+    X(evicted_clients)      /* dropped for holding buffers that others needed */                   \
+    X(ignored_datagrams) /* held no command */ \
+    X(unanswered_datagrams) /* ran, but no frame was free for the reply */ \
+    X(handed_over_commands) /* passed in a batch to another core's store */                        \
+    X(busy_ns)              /* in turns of the loop that found work */
+
+struct core_statistics {
+#define DECLARE_COUNTER(name) struct counter name;
+    CORE_STATISTICS(DECLARE_COUNTER)
+#undef DECLARE_COUNTER
+};
+
+struct server_core {
+    _Alignas(CACHE_LINE) struct core_statistics statistics;
+    // The longest round of commands or slice of background work. Any core may set it to 0.
+    struct counter longest_slice_us;
+    struct transport *transport;
+    LIST_HEAD(, session) sessions; // guarded by this core's store
+    _Atomic bool has_killed;       // set after a session's `killed`; then wake the transport
+};
+
+struct server {
+    unsigned core_count;
+    uint64_t seed; // of every store's index
+    struct settings *settings;
+    struct store *stores[SETTINGS_MAX_CORES];
+    struct command_table commands;
+    int64_t started_ms;
+
+    _Alignas(CACHE_LINE) _Atomic uint64_t last_session_id;
+    _Atomic uint64_t session_count;
+    struct server_core cores[SETTINGS_MAX_CORES];
+};
+
+// The core whose store holds a key.
+static inline unsigned server_core_of(const struct server *server, struct bytes key)
+{
+    return server->core_count == 1 ? 0 : slot_of_key(key) * server->core_count / SLOT_COUNT;
+}
+
+static inline struct key server_key(const struct server *server, struct bytes name)
+{
+    return (struct key){name, index_hash(server->seed, name),
+                        server->stores[server_core_of(server, name)], NULL};
+}
+
+static inline store_set server_all_stores(const struct server *server)
+{
+    return UINT64_MAX >> (64 - server->core_count);
+}

@@ -1,0 +1,49 @@
+// What commands know of a connection.
+#pragma once
+
+#include <sys/queue.h>
+
+#include "base/counter.h"
+#include "base/transport.h"
+#include "commands/command.h"
+
+#define SESSION_MAX_NAME 127
+#define SESSION_MAX_LIBRARY 63
+#define SESSION_MAX_LIBRARY_VERSION 31
+
+// A set of stores, one bit for each core's.
+typedef uint64_t store_set;
+
+struct transaction {
+    struct byte_queue queued;  // for each command: argc, then each length and its bytes
+    struct byte_queue watches; // struct watch_record
+    store_set stores;          // of both
+    size_t largest;            // the space that the largest queued command needs
+    uint32_t count;
+    bool has_failed; // a command was refused, so EXEC will be
+};
+
+struct session {
+    // Used by the session's core, or by the core that runs its batch while that one waits.
+    uint8_t protocol;
+    bool authenticated;
+    bool in_transaction;
+    bool closing; // once the replies so far are sent
+
+    // The session's core writes these at any time, and others read them.
+    _Atomic bool killed; // any core may set this one, and then its core's `has_killed`
+    const struct command *_Atomic last_command;
+    struct counter active_ms; // Unix time
+
+    struct transaction transaction;
+
+    // Guarded by the store of the session's core.
+    LIST_ENTRY(session) peers;
+    uint64_t id;
+    int64_t created_ms;
+    union endpoint local;
+    union endpoint peer;
+    char name[SESSION_MAX_NAME + 1];
+    char library[SESSION_MAX_LIBRARY + 1];
+    char library_version[SESSION_MAX_LIBRARY_VERSION + 1];
+};

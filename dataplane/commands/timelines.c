@@ -1,0 +1,158 @@
+// The list commands that Redis lacks.
+#include <sys/param.h>
+
+#include "commands/families.h"
+#include "commands/list_key.h"
+#include "store/id_selection.h"
+
+#define FANOUT_FIRST_KEY 4
+#define MERGE_MAX_COUNT 32000
+
+_Static_assert(ID_SELECTION_CAPACITY(MERGE_MAX_COUNT + 1) * sizeof(int64_t) <= CALL_SCRATCH_SIZE,
+               "a selection fits the scratch memory");
+
+static bool reserve_fanout(struct call *call)
+{
+    // A push may copy its block and that block's parent. Deeper splits are too rare to add up.
+    size_t each = BLOCK_MAX_TEXT_SIZE + ROPE_INNER_SIZE + blob_room(call->argv[3].length);
+    size_t bytes[SETTINGS_MAX_CORES];
+    memset(bytes, 0, call->server->core_count * sizeof(*bytes));
+    if (call->key_stores & (call->key_stores - 1)) {
+        for (size_t i = FANOUT_FIRST_KEY; i < call->argc; i++)
+            bytes[server_core_of(call->server, call->argv[i])] += each;
+    } else {
+        bytes[__builtin_ctzll(call->key_stores)] = (call->argc - FANOUT_FIRST_KEY) * each;
+    }
+    return call_reserve_each(call, bytes);
+}
+
+static void run_lfanout(struct call *call)
+{
+    enum side side;
+    int64_t cap;
+    if (!call_side(call, 1, &side) ||
+        !call_integer_within(call, 2, 0, INT64_MAX, ERROR_NOT_POSITIVE, &cap) ||
+        !reserve_fanout(call))
+        return;
+    struct element element = element_of_bytes(call->argv[3]);
+    unsigned reach = cap > 0 ? REACH_LEFT | REACH_RIGHT : side == LEFT ? REACH_LEFT : REACH_RIGHT;
+    uint32_t max_length = cap > 0 ? MIN(cap, LIST_MAX_LENGTH) : LIST_MAX_LENGTH;
+
+    int64_t pushed = 0;
+    struct key_walk walk;
+    key_walk_start(&walk, call, FANOUT_FIRST_KEY, 1, call->argc - FANOUT_FIRST_KEY, reach);
+    for (struct key *key; (key = key_walk_next(&walk, KEY_WRITE)) != NULL;) {
+        if (key->entry == NULL || key->entry->type != TYPE_LIST)
+            continue;
+        struct rope list = list_of_key(key);
+        list_push(&list, side, &element);
+        if (list_length(&list) > max_length)
+            list_trim(&list, side_opposite(side), list_length(&list) - max_length);
+        key_changed(key);
+        pushed++;
+    }
+    reply_integer(&call->reply, pushed);
+}
+
+static bool parse_merge_bounds(struct call *call, size_t first, struct id_selection *selection)
+{
+    for (size_t at = first; at < call->argc; at += 2) {
+        bool is_before = bytes_are_word(call->argv[at], "before");
+        int64_t bound;
+        if (at + 1 == call->argc || (!is_before && !bytes_are_word(call->argv[at], "after")))
+            return call_fail(call, ERROR_SYNTAX);
+        if (!call_integer(call, at + 1, &bound))
+            return false;
+        if (is_before)
+            id_selection_keep_below(selection, bound);
+        else
+            id_selection_keep_above(selection, bound);
+    }
+    return true;
+}
+
+static void run_lmerge(struct call *call)
+{
+    int64_t key_count;
+    int64_t count;
+    if (!call_integer_within(call, 1, 1, INT64_MAX, ERROR_KEY_COUNT, &key_count))
+        return;
+    if ((uint64_t)key_count > call->argc - 3) {
+        call_fail(call, ERROR_SYNTAX);
+        return;
+    }
+    if (!call_integer_within(call, 2 + key_count, 0, INT64_MAX, NULL, &count))
+        return;
+    // One more than the limit shows whether the limit cut the result.
+    struct id_selection selection = id_selection_start(call->scratch, MIN(count, MERGE_MAX_COUNT + 1));
+    if (!parse_merge_bounds(call, 3 + key_count, &selection))
+        return;
+
+    struct key_walk walk;
+    key_walk_start(&walk, call, 2, 1, key_count, REACH_LEFT | REACH_RIGHT);
+    for (struct key *key; (key = key_walk_next(&walk, KEY_READ)) != NULL;) {
+        if (key->entry == NULL)
+            continue;
+        struct rope list = list_of_key(key);
+        if (!call_expect_type(call, key, TYPE_LIST))
+            return;
+        if (!id_selection_add_list(&selection, &list)) {
+            call_fail(call, "ERR list holds an element that is not an integer");
+            return;
+        }
+    }
+    if (selection.count > MERGE_MAX_COUNT) {
+        reply_error(&call->reply, "ERR result is over the limit of %d IDs; page with BEFORE",
+                    MERGE_MAX_COUNT);
+        return;
+    }
+    reply_array(&call->reply, selection.count);
+    reply_ids(&call->reply, selection.ids, selection.count);
+}
+
+static void run_lreset(struct call *call)
+{
+    int64_t trim;
+    int64_t seconds;
+    if (!call_integer_within(call, 2, -1, INT64_MAX, NULL, &trim) ||
+        !call_integer(call, 3, &seconds))
+        return;
+    if (seconds < -1 || seconds > (INT64_MAX - call->now_ms) / 1000) {
+        call_fail(call, "ERR invalid expire time in 'lreset' command");
+        return;
+    }
+    struct key key = call_key(call, 1, KEY_WRITE);
+    size_t count = MIN(call->argc - 4, (uint64_t)trim);
+    if (!call_expect_type(call, &key, TYPE_LIST))
+        return;
+    if (count > 0 && seconds != 0) {
+        size_t room = store_room(key.store, 1, key.name.length, 0) +
+                      list_push_room(count, call->request_length);
+        if (!call_reserve(call, key.store, room))
+            return;
+        key_put_rooted(&key, TYPE_LIST, seconds < 0 ? NO_EXPIRY : call->now_ms + seconds * 1000);
+        struct rope list = list_of_key(&key);
+        list_push_arguments(call, &list, RIGHT, 4, count);
+    } else if (key.entry != NULL) {
+        key_remove(&key);
+    }
+    reply_ok(&call->reply);
+}
+
+#define WRITES (COMMAND_NOT_REDIS | COMMAND_WRITE | COMMAND_GROWS)
+
+static const struct command rows[] = {
+    {"lfanout", run_lfanout, -5, WRITES | COMMAND_DIVISIBLE, .keys = {FANOUT_FIRST_KEY, -1, 1, 0},
+     .syntax = "LEFT|RIGHT maxlen element key [key ...]",
+     .summary = "Pushes on each key that holds a list, and trims the other end to maxlen (0 for no "
+                "cap). Returns how many it pushed on. Atomic for each key."},
+    {"lmerge", run_lmerge, -4, COMMAND_NOT_REDIS, .keys = {.count_at = 1},
+     .syntax = "numkeys key [key ...] count [BEFORE id] [AFTER id]",
+     .summary = "Returns the largest distinct integers in these lists, descending. The bounds are "
+                "exclusive."},
+    {"lreset", run_lreset, -4, WRITES, ONE_KEY, .syntax = "key trim ttl-seconds [value ...]",
+     .summary = "Replaces a list with the first trim values, and sets its TTL. -1 turns either "
+                "off."},
+};
+
+const struct command_family timeline_commands = COMMAND_FAMILY("Timelines", "list", rows);

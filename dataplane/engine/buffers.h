@@ -1,0 +1,13 @@
+// Shares a core's buffer pages among its clients. While they are crowded, one large transfer goes
+// on at a time, so that each can finish; small ones never wait for that.
+#pragma once
+
+#include "engine/core.h"
+
+// Whether a client may take `bytes` more now. May make it the favoured one.
+bool buffers_allow(struct core *core, struct client *client, size_t bytes);
+// These may take the core's store, which the caller releases.
+bool buffers_fill(struct core *core, size_t bytes);
+bool buffers_append(struct core *core, struct byte_queue *queue, struct bytes bytes);
+
+size_t client_buffered_bytes(const struct client *client);

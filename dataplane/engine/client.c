@@ -1,0 +1,357 @@
+#include "engine/client.h"
+
+#include <sys/param.h>
+
+#include "commands/queueing.h"
+#include "engine/buffers.h"
+#include "engine/handover.h"
+
+// Input stops at this much while whole requests are waiting to run, so that it stays in the cache.
+#define BACKLOG_LIMIT ((size_t)256 << 10)
+#define STALL_LIMIT_MS 5000
+#define INSPECTED_PER_TICK 512
+
+static struct core *core_of(struct stream_handler *handler)
+{
+    return CONTAINER_OF(handler, struct core, handler);
+}
+
+static struct client_queue *queue_for(struct core *core, enum client_state state)
+{
+    return state == CLIENT_READY     ? &core->ready
+           : state == CLIENT_WAITING ? &core->waiting
+           : state == CLIENT_FREE    ? &core->unused
+                                     : NULL;
+}
+
+void client_set_state(struct core *core, struct client *client, enum client_state state)
+{
+    struct client_queue *from = queue_for(core, client->state);
+    struct client_queue *to = queue_for(core, state);
+    if (from != NULL)
+        TAILQ_REMOVE(from, client, queue);
+    if (to != NULL)
+        TAILQ_INSERT_TAIL(to, client, queue);
+    client->state = state;
+}
+
+void client_start_session(struct core *core, struct client *client)
+{
+    struct byte_queue empty = {.pool = &core->buffers.pool};
+    client->session = (struct session){
+        .protocol = 2,
+        .authenticated = core->server->settings->password[0] == '\0',
+        .transaction = {.queued = empty, .watches = empty},
+        .created_ms = core->now_ms,
+    };
+    counter_set(&client->session.active_ms, core->now_ms);
+}
+
+static void refuse(struct core *core, struct stream *stream)
+{
+    atomic_fetch_sub(&core->server->session_count, 1);
+    counter_add(&core->shared->statistics.rejected_connections, 1);
+    byte_queue_append(&stream->out, BYTES("-ERR max number of clients reached\r\n"));
+    core->transport->ops->send(core->transport, stream);
+    core->transport->ops->close(core->transport, stream);
+}
+
+static void on_opened(struct stream_handler *handler, struct stream *stream)
+{
+    struct core *core = core_of(handler);
+    struct byte_queue empty = {.pool = &core->buffers.pool};
+    stream->out = empty;
+    struct client *client = TAILQ_LAST(&core->unused, client_queue);
+    if (atomic_fetch_add(&core->server->session_count, 1) >= core->server->settings->max_clients ||
+        (client == NULL && core->clients_ever_used == core->client_capacity)) {
+        refuse(core, stream);
+        return;
+    }
+    if (client != NULL)
+        TAILQ_REMOVE(&core->unused, client, queue);
+    else
+        client = &core->clients[core->clients_ever_used++];
+    *client = (struct client){
+        .stream = stream, .state = CLIENT_IDLE, .input = empty, .early_replies = empty};
+    stream->owner = client;
+
+    struct session *session = &client->session;
+    client_start_session(core, client);
+    session->id = atomic_fetch_add(&core->server->last_session_id, 1) + 1;
+    core->transport->ops->endpoints(core->transport, stream, &session->local, &session->peer);
+    stores_hold(core, core_home(core));
+    LIST_INSERT_HEAD(&core->shared->sessions, session, peers);
+    stores_release(core);
+    counter_add(&core->shared->statistics.total_connections_received, 1);
+}
+
+static void forget(struct core *core, struct client *client)
+{
+    stores_hold(core, core_home(core) | client->session.transaction.stores);
+    transaction_reset(core->server, &client->session);
+    LIST_REMOVE(&client->session, peers);
+    stores_release(core);
+    byte_queue_clear(&client->input);
+    byte_queue_clear(&client->early_replies);
+    if (core->favoured == client)
+        core->favoured = NULL;
+    client_set_state(core, client, CLIENT_FREE);
+    atomic_fetch_sub(&core->server->session_count, 1);
+}
+
+static void close_client(struct core *core, struct client *client)
+{
+    core->transport->ops->close(core->transport, client->stream);
+    forget(core, client);
+}
+
+static void abort_client(struct core *core, struct client *client)
+{
+    core->transport->ops->abort(core->transport, client->stream);
+    forget(core, client);
+}
+
+static void evict_client(struct core *core, struct client *client)
+{
+    counter_add(&core->shared->statistics.evicted_clients, 1);
+    abort_client(core, client);
+}
+
+// The client, outside the round, that holds the most buffers; NULL if none holds any.
+static struct client *largest_holder(struct core *core)
+{
+    struct client *largest = NULL;
+    size_t most = 0;
+    for (size_t i = 0; i < core->clients_ever_used; i++) {
+        struct client *client = &core->clients[i];
+        if (client->state != CLIENT_FREE && client->state != CLIENT_RUNNING &&
+            client_buffered_bytes(client) > most) {
+            largest = client;
+            most = client_buffered_bytes(client);
+        }
+    }
+    return largest;
+}
+
+// Input that has come cannot be put off, so larger holders make way for it.
+static void append_input(struct core *core, struct client *client, struct bytes bytes)
+{
+    while (!client->broken && !buffers_append(core, &client->input, bytes)) {
+        struct client *largest = largest_holder(core);
+        if (largest == NULL || client_buffered_bytes(largest) <= client_buffered_bytes(client))
+            client->broken = true;
+        else
+            evict_client(core, largest);
+    }
+}
+
+void client_keep_input(struct core *core, struct client *client)
+{
+    if (client->borrowed.length > 0)
+        append_input(core, client, client->borrowed);
+    client->borrowed.length = 0;
+}
+
+void client_consume(struct client *client, size_t length)
+{
+    if (LIKELY(client->borrowed.length > 0))
+        client->borrowed = bytes_after(client->borrowed, length);
+    else
+        byte_queue_drop(&client->input, length);
+}
+
+void client_restart_scan(struct client *client)
+{
+    client->scanner = (struct request_scanner){0};
+    client->scan_is_done = false;
+}
+
+// Some clients send a whole pipeline before they read, so input goes on while replies are stuck.
+static bool may_take_input(struct core *core, struct client *client)
+{
+    size_t length = client->input.length;
+    if (client->state == CLIENT_READY && client->scanner.scanned == 0)
+        return length < BACKLOG_LIMIT;
+    return length <= core->server->settings->max_request && buffers_allow(core, client, length);
+}
+
+static void regulate_input(struct core *core, struct client *client)
+{
+    bool paused = !may_take_input(core, client);
+    if (paused != client->paused)
+        core->transport->ops->pause(core->transport, client->stream, paused);
+    client->paused = paused;
+    if (paused && client->state == CLIENT_IDLE)
+        client_set_state(core, client, CLIENT_WAITING);
+}
+
+static NEVER_INLINE void receive_behind(struct core *core, struct client *client, struct bytes bytes)
+{
+    client_keep_input(core, client);
+    append_input(core, client, bytes);
+    stores_release(core);
+    if (client->broken) {
+        evict_client(core, client);
+        return;
+    }
+    if (client->state == CLIENT_IDLE)
+        client_set_state(core, client, CLIENT_READY);
+    regulate_input(core, client);
+}
+
+static void on_received(struct stream_handler *handler, struct stream *stream, struct bytes bytes)
+{
+    struct core *core = core_of(handler);
+    struct client *client = stream->owner;
+    counter_add(&core->shared->statistics.total_net_input_bytes, bytes.length);
+    counter_set(&client->session.active_ms, core->now_ms);
+    if (LIKELY(client->state == CLIENT_IDLE && client->input.length == 0)) {
+        client->borrowed = bytes;
+        client_set_state(core, client, CLIENT_READY);
+    } else {
+        receive_behind(core, client, bytes);
+    }
+}
+
+static bool has_large_transfer(const struct client *client)
+{
+    return client->scanner.scanned > BUFFER_SMALL_TRANSFER ||
+           client->stream->out.length > BUFFER_SMALL_TRANSFER;
+}
+
+static bool has_unread_input(const struct client *client)
+{
+    size_t scanned = client->discarding || client->scan_is_done ? 0 : client->scanner.scanned;
+    return client->borrowed.length + client->input.length > scanned;
+}
+
+static NEVER_INLINE void settle_slowly(struct core *core, struct client *client,
+                                       bool waits_for_buffers)
+{
+    struct stream *stream = client->stream;
+    enum client_state state = waits_for_buffers                           ? CLIENT_WAITING
+                              : stream->out.length >= CLIENT_OUTPUT_LIMIT ? CLIENT_BLOCKED
+                              : has_unread_input(client)                  ? CLIENT_READY
+                                                                          : CLIENT_IDLE;
+    if (state != CLIENT_READY && !client->session.closing)
+        client_keep_input(core, client);
+    if (client->broken) {
+        evict_client(core, client);
+    } else if (client->session.closing || (state == CLIENT_IDLE && client->ended)) {
+        close_client(core, client);
+    } else {
+        if (core->favoured == client && !has_large_transfer(client))
+            core->favoured = NULL;
+        client_set_state(core, client, state);
+        regulate_input(core, client);
+        stream->wants_drained = state == CLIENT_BLOCKED || core->favoured == client;
+    }
+}
+
+void client_settle(struct core *core, struct client *client, bool waits_for_buffers)
+{
+    if (LIKELY(client->borrowed.length + client->input.length == 0 &&
+               !(client->paused | client->ended | client->broken | client->session.closing) &&
+               client->stream->out.length < CLIENT_OUTPUT_LIMIT && core->favoured != client))
+        client->state = CLIENT_IDLE;
+    else
+        settle_slowly(core, client, waits_for_buffers);
+}
+
+static void on_drained(struct stream_handler *handler, struct stream *stream)
+{
+    struct core *core = core_of(handler);
+    struct client *client = stream->owner;
+    counter_set(&client->session.active_ms, core->now_ms);
+    if (stream->out.length < CLIENT_OUTPUT_LIMIT) {
+        settle_slowly(core, client, client->state == CLIENT_WAITING);
+        stores_release(core);
+    }
+}
+
+static void on_ended(struct stream_handler *handler, struct stream *stream)
+{
+    struct client *client = stream->owner;
+    client->ended = true;
+    if (client->state == CLIENT_IDLE)
+        close_client(core_of(handler), client);
+}
+
+static void on_failed(struct stream_handler *handler, struct stream *stream, int error)
+{
+    (void)error;
+    forget(core_of(handler), stream->owner);
+}
+
+void clients_init(struct core *core)
+{
+    TAILQ_INIT(&core->ready);
+    TAILQ_INIT(&core->waiting);
+    TAILQ_INIT(&core->unused);
+    core->handler.opened = on_opened;
+    core->handler.received = on_received;
+    core->handler.drained = on_drained;
+    core->handler.ended = on_ended;
+    core->handler.failed = on_failed;
+}
+
+bool clients_wake_waiting(struct core *core)
+{
+    struct client *client = TAILQ_FIRST(&core->waiting);
+    if (LIKELY(client == NULL) || core->starved)
+        return false;
+    if (core->favoured != NULL && core->favoured->state == CLIENT_WAITING)
+        client = core->favoured;
+    if (!buffers_allow(core, client, SIZE_MAX))
+        return false;
+    client_set_state(core, client, CLIENT_READY);
+    return true;
+}
+
+void clients_keep_input(struct core *core)
+{
+    // A client that breaks here is reset when its turn comes.
+    struct client *client;
+    TAILQ_FOREACH (client, &core->ready, queue)
+        client_keep_input(core, client);
+    stores_release(core);
+}
+
+static void inspect(struct core *core, struct client *client)
+{
+    int64_t idle_ms = core->now_ms - (int64_t)counter_read(&client->session.active_ms);
+    int64_t timeout = core->server->settings->timeout;
+    bool is_wanted = !TAILQ_EMPTY(&core->waiting) && client->state != CLIENT_WAITING;
+    if (client->session.killed || (timeout > 0 && idle_ms / 1000 >= timeout))
+        close_client(core, client);
+    else if (client->state == CLIENT_WAITING)
+        counter_set(&client->session.active_ms, core->now_ms);
+    else if (is_wanted && idle_ms > STALL_LIMIT_MS && has_large_transfer(client))
+        evict_client(core, client);
+    else if (client->paused)
+        regulate_input(core, client);
+}
+
+void clients_inspect(struct core *core)
+{
+    bool all = core->shared->has_killed && atomic_exchange(&core->shared->has_killed, false);
+    for (size_t left = MIN(core->clients_ever_used, all ? SIZE_MAX : INSPECTED_PER_TICK); left > 0;
+         left--) {
+        struct client *client = &core->clients[core->next_inspected++ % core->clients_ever_used];
+        if (client->state != CLIENT_FREE)
+            inspect(core, client);
+    }
+    // Past this, small transfers are living on their margin.
+    const struct buffer_supply *buffers = &core->buffers;
+    for (struct client *largest; buffers->pool.used_page_count > buffers->max_pages * 9 / 8 &&
+                                 (largest = largest_holder(core)) != NULL;)
+        evict_client(core, largest);
+}
+
+void clients_abort_all(struct core *core)
+{
+    for (size_t i = 0; i < core->clients_ever_used; i++) {
+        if (core->clients[i].state != CLIENT_FREE)
+            abort_client(core, &core->clients[i]);
+    }
+}

@@ -1,0 +1,27 @@
+// A connection's life: what it waits for, when its input stops, and when it is closed.
+#pragma once
+
+#include "engine/core.h"
+
+// With this much unsent, a client's requests wait.
+#define CLIENT_OUTPUT_LIMIT ((size_t)256 << 10)
+
+// Sets the core's handler for streams.
+void clients_init(struct core *core);
+void client_start_session(struct core *core, struct client *client);
+void client_set_state(struct core *core, struct client *client, enum client_state state);
+
+// Copies borrowed input, which the transport is about to take back. Sets `broken` if it cannot.
+void client_keep_input(struct core *core, struct client *client);
+void client_consume(struct client *client, size_t length);
+void client_restart_scan(struct client *client);
+
+// Gives a client that has had its turn its next state, or closes it.
+void client_settle(struct core *core, struct client *client, bool waits_for_buffers);
+// Lets a client that waits for buffers try again, if it may now succeed.
+bool clients_wake_waiting(struct core *core);
+// Before a flush: keeps the input of those whose turn has not come.
+void clients_keep_input(struct core *core);
+// Closes the killed, the idle and those that hold buffers without using them. Looks at a few.
+void clients_inspect(struct core *core);
+void clients_abort_all(struct core *core);

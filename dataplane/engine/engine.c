@@ -1,0 +1,146 @@
+// Divides the memory budget, and sets each core up in its share.
+#include "engine/engine.h"
+
+#include <sodium.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/region.h"
+#include "commands/families.h"
+#include "engine/client.h"
+#include "engine/datagram.h"
+
+#define SMALLEST_STORE ((size_t)12 << 20)
+// A core has one batch at most in each inbox.
+#define INBOX_SLOTS (2 * SETTINGS_MAX_CORES)
+
+// Where each part of a core's region starts. The store takes the rest.
+struct core_layout {
+    size_t batches;
+    size_t inbox;
+    size_t clients;
+    size_t small_chunks;
+    size_t store;
+};
+
+static struct core_layout lay_out_core(const struct settings *settings)
+{
+    struct core_layout layout = {.batches = sizeof(struct core)};
+    layout.inbox = layout.batches + settings->cores.count * sizeof(struct batch);
+    layout.clients = layout.inbox + rte_ring_get_memsize(INBOX_SLOTS);
+    layout.small_chunks = layout.clients + settings_clients_per_core(settings) * sizeof(struct client);
+    size_t small_chunks = MAX(settings_clients_per_core(settings) / 8, 256);
+    layout.store = roundup(layout.small_chunks + small_chunks * CHUNK_SMALL_SIZE, ARENA_PAGE_SIZE);
+    return layout;
+}
+
+static size_t shared_region_size(const struct settings *settings)
+{
+    return region_footprint(sizeof(struct engine) + settings->max_request);
+}
+
+size_t engine_minimum_budget(const struct settings *settings)
+{
+    return shared_region_size(settings) +
+           settings->cores.count * region_footprint(lay_out_core(settings).store + SMALLEST_STORE);
+}
+
+static void core_init(struct engine *engine, unsigned index, char *region,
+                      struct transport *transport)
+{
+    struct server *server = &engine->server;
+    struct core_layout layout = lay_out_core(server->settings);
+    struct core *core = engine->cores[index] = (struct core *)region;
+    core->transport = server->cores[index].transport = transport;
+    core->engine = engine;
+    core->server = core->call.server = server;
+    core->shared = core->call.core = &server->cores[index];
+    core->index = index;
+    core->call.scratch = core->scratch;
+    core->batches = (struct batch *)(region + layout.batches);
+    core->clients = (struct client *)(region + layout.clients);
+    core->client_capacity = settings_clients_per_core(server->settings);
+
+    struct rte_ring *inbox = engine->gates[index].inbox = (struct rte_ring *)(region + layout.inbox);
+    CHECK(rte_ring_init(inbox, "inbox", INBOX_SLOTS, 0) == 0);
+    server->stores[index] =
+        store_create(region + layout.store, engine->core_region_size - layout.store, server->seed);
+    buffer_supply_init(&core->buffers, server->stores[index]);
+    chunk_pool_add_small(&core->buffers.pool, region + layout.small_chunks,
+                         layout.store - layout.small_chunks);
+    clients_init(core);
+    datagrams_init(core);
+    transport->handler = &core->handler;
+}
+
+// Memory comes from the NUMA node of the CPU that first touches it.
+static void *map_near(unsigned cpu, size_t size)
+{
+    cpu_set_t before;
+    cpu_set_t near;
+    CPU_ZERO(&near);
+    CPU_SET(cpu, &near);
+    sched_getaffinity(0, sizeof(before), &before);
+    sched_setaffinity(0, sizeof(near), &near);
+    void *region = region_map(size);
+    sched_setaffinity(0, sizeof(before), &before);
+    return region;
+}
+
+static struct engine *fail_to_map(struct engine *engine, size_t size, struct failure *failure)
+{
+    fail_with(failure, "cannot get %zu MB from the system: lower --memory", size >> 20);
+    engine_destroy(engine);
+    return NULL;
+}
+
+struct engine *engine_create(struct settings *settings, size_t budget,
+                             struct transport *const *transports, struct failure *failure)
+{
+    CHECK(budget >= engine_minimum_budget(settings) && sodium_init() >= 0);
+    size_t shared_size = shared_region_size(settings);
+    size_t core_size = (budget - shared_size) / settings->cores.count / REGION_UNIT * REGION_UNIT;
+    if (core_size > ARENA_MAX_SIZE) {
+        fail_with(failure, "a core can hold %zu GB at most: add --cores or lower --memory",
+                  ARENA_MAX_SIZE >> 30);
+        return NULL;
+    }
+    struct engine *engine = region_map(shared_size);
+    if (engine == NULL)
+        return fail_to_map(NULL, shared_size, failure);
+    engine->shared_region_size = shared_size;
+    engine->core_region_size = core_size;
+    engine->staging = space_at((char *)(engine + 1), settings->max_request);
+
+    struct server *server = &engine->server;
+    server->settings = settings;
+    server->core_count = settings->cores.count;
+    server->started_ms = clock_unix_ms();
+    randombytes_buf(&server->seed, sizeof(server->seed));
+    command_table_init(&server->commands, command_families);
+    for (unsigned i = 0; i < server->core_count; i++) {
+        char *region = map_near(settings->cores.cpus[i], core_size);
+        if (region == NULL)
+            return fail_to_map(engine, core_size, failure);
+        core_init(engine, i, region, transports[i]);
+    }
+    return engine;
+}
+
+void engine_stop(struct engine *engine)
+{
+    atomic_store(&engine->stopping, true);
+    for (unsigned i = 0; i < engine->server.core_count; i++) {
+        struct transport *transport = engine->server.cores[i].transport;
+        transport->ops->wake(transport);
+    }
+}
+
+void engine_destroy(struct engine *engine)
+{
+    if (engine == NULL)
+        return;
+    for (unsigned i = 0; i < engine->server.core_count; i++)
+        region_unmap(engine->cores[i], engine->core_region_size);
+    region_unmap(engine, engine->shared_region_size);
+}

@@ -1,0 +1,234 @@
+#include "engine/gather.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "engine/client.h"
+#include "engine/division.h"
+#include "engine/handover.h"
+
+// A turn ends after this much input, so that a long pipeline leaves room for other clients.
+#define TURN_MAX_BYTES ((size_t)64 << 10)
+
+// The client's input, from the next request on.
+struct reading {
+    struct bytes window;     // contiguous
+    struct byte_cursor rest; // after the window
+    size_t taken;
+};
+
+static struct request *add_request(struct round *round, struct turn *turn)
+{
+    struct request *request = &round->requests[round->request_count++];
+    turn->count++;
+    request->session = &turn->client->session;
+    return request;
+}
+
+struct request *gather_parsed(struct core *core, struct turn *turn,
+                              const struct parsed_request *parsed)
+{
+    struct request *request = add_request(&core->round, turn);
+    request->argv = parsed->argv;
+    request->argc = parsed->argc;
+    request->length = parsed->length;
+    request->kind = REQUEST_TO_RUN;
+    if (LIKELY(parsed->argc > 0)) {
+        request->route = route_request(core->server, parsed->argv, parsed->argc);
+    } else {
+        request->route = (struct route){0};
+        request->kind = REQUEST_ANSWERED;
+        request->result = BYTES("");
+    }
+    return request;
+}
+
+void gather_error(struct core *core, struct turn *turn, enum request_kind kind, const char *format,
+                  ...)
+{
+    char *text = core->round.errors[core->round.turn_count - 1];
+    va_list arguments;
+    va_start(arguments, format);
+    size_t length = vsnprintf(text, ROUND_ERROR_SIZE - 2, format, arguments);
+    va_end(arguments);
+    CHECK(length < ROUND_ERROR_SIZE - 2);
+    for (size_t i = 0; i < length; i++) {
+        if (text[i] == '\n')
+            text[i] = ' ';
+    }
+    memcpy(text + length, "\r\n", sizeof("\r\n"));
+    struct request *request = add_request(&core->round, turn);
+    *request = (struct request){
+        .session = request->session, .result = {text, length + 2}, .kind = kind};
+    counter_add(&core->shared->statistics.total_error_replies, 1);
+}
+
+static void gather_malformed(struct core *core, struct turn *turn, const char *error)
+{
+    gather_error(core, turn, REQUEST_FATAL, "-ERR Protocol error: %s", error);
+}
+
+// Feeds the scanner from `client->scan_cursor` on, until the request or the input ends.
+static enum request_status scan_on(struct client *client, char *error)
+{
+    enum request_status status = REQUEST_INCOMPLETE;
+    while (status == REQUEST_INCOMPLETE) {
+        struct bytes piece = byte_cursor_next(&client->scan_cursor, SIZE_MAX);
+        if (piece.length == 0)
+            break;
+        status = request_scan(&client->scanner, piece, client->session.authenticated, error);
+    }
+    return status;
+}
+
+static void discard_input(struct core *core, struct turn *turn)
+{
+    struct client *client = turn->client;
+    char error[REQUEST_ERROR_SIZE];
+    client_keep_input(core, client);
+    size_t dropped = client->scanner.scanned;
+    client->scan_cursor = byte_queue_seek(&client->input, 0);
+    enum request_status status = scan_on(client, error);
+    byte_queue_drop(&client->input, client->scanner.scanned - dropped);
+    if (status == REQUEST_MALFORMED) {
+        gather_malformed(core, turn, error);
+    } else if (status == REQUEST_READY) {
+        client->discarding = false;
+        client_restart_scan(client);
+    }
+}
+
+// The client hears at once, and the connection lives on past the request.
+static void refuse_oversized(struct core *core, struct turn *turn)
+{
+    struct client *client = turn->client;
+    gather_error(core, turn, REQUEST_ANSWERED,
+                 "-ERR request is larger than max-request (%" PRIu64 " bytes)",
+                 core->server->settings->max_request);
+    client->session.transaction.has_failed |= client->session.in_transaction;
+    byte_queue_drop(&client->input, client->scanner.scanned);
+    client->discarding = !client->scan_is_done;
+    if (client->scan_is_done)
+        client_restart_scan(client);
+}
+
+// The space to put a whole scanned request together in; NULL if it has to wait for the next round.
+static struct request_space *space_for(struct core *core, size_t needed,
+                                       struct request_space *staging)
+{
+    struct round *round = &core->round;
+    if (needed <= request_space_left(&round->space))
+        return &round->space;
+    if (round->holds_staging)
+        return NULL;
+    stores_release(core);
+    lock_take(&core->engine->staging_lock);
+    round->holds_staging = true;
+    *staging = core->engine->staging;
+    return staging;
+}
+
+// Parses a request that is not within one piece of input. What was scanned is not scanned again.
+static NEVER_INLINE enum request_status parse_in_pieces(struct core *core, struct turn *turn,
+                                                        struct reading *reading,
+                                                        struct parsed_request *parsed, char *error)
+{
+    struct client *client = turn->client;
+    if (client->borrowed.length > 0 && turn->count > 0)
+        return REQUEST_INCOMPLETE;
+    client_keep_input(core, client);
+    struct byte_cursor start = byte_queue_seek(&client->input, reading->taken);
+    if (client->scanner.scanned == 0)
+        client->scan_cursor = start;
+    enum request_status status = client->scan_is_done ? REQUEST_READY : scan_on(client, error);
+    client->scan_is_done = status == REQUEST_READY;
+
+    size_t needed = request_scanned_space(&client->scanner);
+    if (needed > core->server->settings->max_request && status != REQUEST_MALFORMED) {
+        if (turn->count == 0)
+            refuse_oversized(core, turn);
+        else
+            client_restart_scan(client);
+        return REQUEST_INCOMPLETE;
+    }
+    if (status != REQUEST_READY)
+        return status;
+    struct request_space staging;
+    struct request_space *space = space_for(core, needed, &staging);
+    if (space == NULL)
+        return REQUEST_INCOMPLETE;
+
+    size_t length = client->scanner.scanned;
+    space->back -= length;
+    byte_cursor_copy(&start, space->back, length);
+    reading->rest = start;
+    reading->window = BYTES("");
+    client_restart_scan(client);
+    return request_parse((struct bytes){space->back, length}, client->session.authenticated, space,
+                         parsed, error);
+}
+
+ALWAYS_INLINE enum request_status parse_next(struct core *core, struct turn *turn,
+                                             struct reading *reading, struct parsed_request *parsed,
+                                             char *error)
+{
+    struct client *client = turn->client;
+    if (LIKELY(reading->taken > 0 || client->input.length == 0 || client->scanner.scanned == 0)) {
+        enum request_status status = request_parse(reading->window, client->session.authenticated,
+                                                   &core->round.space, parsed, error);
+        if (LIKELY(status == REQUEST_READY))
+            reading->window = bytes_after(reading->window, parsed->length);
+        if (LIKELY(status == REQUEST_READY || status == REQUEST_MALFORMED))
+            return status;
+    }
+    return parse_in_pieces(core, turn, reading, parsed, error);
+}
+
+// True if the turn ends without the request, which is to be cut up now or in the next turn.
+static NEVER_INLINE bool divide(struct core *core, struct turn *turn, const struct request *request)
+{
+    if (!division_is_due(core, turn->client, request) ||
+        (turn->count == 1 && !division_start(core, turn->client, request)))
+        return false;
+    turn->count--;
+    core->round.request_count--;
+    return true;
+}
+
+void gather_client(struct core *core, struct client *client)
+{
+    client_set_state(core, client, CLIENT_RUNNING);
+    struct turn *turn = round_add_turn(&core->round, client);
+    if (UNLIKELY(client->discarding | client->broken)) {
+        if (!client->broken)
+            discard_input(core, turn);
+        return;
+    }
+    struct reading reading = {.window = client->borrowed};
+    if (UNLIKELY(client->input.length > 0))
+        reading.rest = byte_queue_seek(&client->input, 0);
+    // AUTH changes how the next request is read.
+    unsigned limit = client->session.authenticated ? ROUND_MAX_REQUESTS : turn->first + 1U;
+
+    while (core->round.request_count < limit && reading.taken < TURN_MAX_BYTES) {
+        if (reading.window.length == 0 &&
+            (reading.rest.chunk == NULL ||
+             (reading.window = byte_cursor_next(&reading.rest, SIZE_MAX)).length == 0))
+            return;
+        struct parsed_request parsed;
+        char error[REQUEST_ERROR_SIZE];
+        enum request_status status = parse_next(core, turn, &reading, &parsed, error);
+        if (UNLIKELY(status != REQUEST_READY)) {
+            if (status == REQUEST_MALFORMED)
+                gather_malformed(core, turn, error);
+            return;
+        }
+        const struct request *request = gather_parsed(core, turn, &parsed);
+        const struct command *command = request->route.command;
+        if (UNLIKELY(command != NULL && command->flags & COMMAND_DIVISIBLE) &&
+            divide(core, turn, request))
+            return;
+        reading.taken += parsed.length;
+    }
+}

@@ -1,0 +1,31 @@
+// Fills a round with parsed and routed requests.
+#pragma once
+
+#include "engine/core.h"
+
+// A round takes no more turns once it has less than this much space, or fewer free requests.
+#define TURN_MIN_SPACE (ROUND_SPACE_SIZE / 2)
+#define TURN_MIN_REQUESTS 64
+
+static inline bool round_has_room(const struct round *round)
+{
+    return round->request_count + TURN_MIN_REQUESTS <= ROUND_MAX_REQUESTS &&
+           round->turn_count < ROUND_MAX_REQUESTS &&
+           request_space_left(&round->space) >= TURN_MIN_SPACE;
+}
+
+static inline struct turn *round_add_turn(struct round *round, struct client *client)
+{
+    struct turn *turn = &round->turns[round->turn_count++];
+    *turn = (struct turn){.client = client, .first = round->request_count};
+    return turn;
+}
+
+// These add a request to the last turn.
+struct request *gather_parsed(struct core *core, struct turn *turn,
+                              const struct parsed_request *parsed);
+void gather_error(struct core *core, struct turn *turn, enum request_kind kind, const char *format,
+                  ...) PRINTF_LIKE(4);
+
+// Gives a ready client a turn, which may have no requests.
+void gather_client(struct core *core, struct client *client);

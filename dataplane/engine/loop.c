@@ -1,0 +1,132 @@
+// A core's loop: poll, serve, flush, look after the store, and sleep when there is nothing to do.
+#include "base/clock.h"
+#include "engine/client.h"
+#include "engine/engine.h"
+#include "engine/handover.h"
+#include "engine/round.h"
+
+// Rounds follow each other for this long before the port is looked at again.
+#define SERVING_LIMIT_NS (100 * NS_PER_US)
+#define TICK_NS (2 * NS_PER_MS)
+#define CHORE_NS (20 * NS_PER_MS)
+// An idle core spins, then yields to any worker that shares its CPU, then sleeps.
+#define SPIN_NS (50 * NS_PER_US)
+#define YIELD_NS (1000 * NS_PER_US)
+#define SLEEP_NS (100 * NS_PER_MS)
+#define SLEEP_WITH_CHORES_NS (5 * NS_PER_MS)
+
+struct pace {
+    int64_t unix_offset_ns;
+    uint64_t last_work_ns;
+    uint64_t next_tick_ns;
+    uint64_t next_chore_ns;
+    bool store_has_work;
+    bool store_has_expiring_keys;
+};
+
+// Returns how long it has been since the clock was last read.
+static uint64_t read_clock(struct core *core, const struct pace *pace)
+{
+    uint64_t before = core->now_ns;
+    core->now_ns = clock_monotonic_ns();
+    core->now_ms = (int64_t)((core->now_ns + pace->unix_offset_ns) / NS_PER_MS);
+    core->call.now_ms = core->now_ms;
+    return core->now_ns - before;
+}
+
+static void end_slice(struct core *core, const struct pace *pace)
+{
+    uint64_t slice_us = read_clock(core, pace) / NS_PER_US;
+    if (UNLIKELY(slice_us > counter_read(&core->shared->longest_slice_us)))
+        counter_set(&core->shared->longest_slice_us, slice_us);
+}
+
+static void follow_unix_time(struct pace *pace)
+{
+    pace->unix_offset_ns = (int64_t)(clock_read_ns(CLOCK_REALTIME) - clock_monotonic_ns());
+}
+
+static void serve(struct core *core, const struct pace *pace)
+{
+    // No command may see a time from before it was sent.
+    read_clock(core, pace);
+    uint64_t until = core->now_ns + SERVING_LIMIT_NS;
+    do {
+        round_run(core);
+        end_slice(core, pace);
+    } while (core->datagrams_gathered < core->datagram_count ||
+             (round_is_due(core) && core->now_ns < until));
+    core->datagram_count = 0;
+    core->datagrams_gathered = 0;
+    clients_keep_input(core);
+}
+
+static void maintain(struct core *core, struct pace *pace)
+{
+    struct store *store = core->server->stores[core->index];
+    pace->next_tick_ns = core->now_ns + TICK_NS;
+    stores_hold(core, core_home(core));
+    pace->store_has_work = store_maintain(store, core->server->settings->evict);
+    pace->store_has_expiring_keys = store->expiring_count > 0;
+    if (core->now_ns >= pace->next_chore_ns || core->shared->has_killed) {
+        pace->next_chore_ns = core->now_ns + CHORE_NS;
+        buffer_supply_trim(&core->buffers);
+        clients_inspect(core);
+        core->starved = false;
+        follow_unix_time(pace);
+    }
+    stores_release(core);
+}
+
+static void rest(struct core *core, const struct pace *pace)
+{
+    uint64_t idle_ns = core->now_ns - pace->last_work_ns;
+    if (idle_ns < SPIN_NS || core->server->settings->busy_poll)
+        return;
+    if (idle_ns < YIELD_NS) {
+        sched_yield();
+        return;
+    }
+    bool has_chores = pace->store_has_expiring_keys || !TAILQ_EMPTY(&core->waiting);
+    struct gate *gate = &core->engine->gates[core->index];
+    atomic_store_explicit(&gate->asleep, true, memory_order_relaxed);
+    core->transport->ops->wait(core->transport, idle_ns,
+                               has_chores ? SLEEP_WITH_CHORES_NS : SLEEP_NS);
+    atomic_store_explicit(&gate->asleep, false, memory_order_relaxed);
+}
+
+void engine_run(struct engine *engine, unsigned index)
+{
+    struct core *core = engine->cores[index];
+    struct transport *transport = core->transport;
+    struct pace pace = {0};
+    follow_unix_time(&pace);
+    read_clock(core, &pace);
+    while (!atomic_load_explicit(&engine->stopping, memory_order_relaxed)) {
+        uint64_t start_ns = core->now_ns;
+        bool worked = transport->ops->poll(transport, core->now_ns);
+        worked |= clients_wake_waiting(core);
+        worked |= handover_serve(core);
+        if (round_is_due(core)) {
+            serve(core, &pace);
+            worked = true;
+        }
+        transport->ops->flush(transport, core->now_ns);
+
+        if (pace.store_has_work || core->now_ns >= pace.next_tick_ns || core->shared->has_killed) {
+            read_clock(core, &pace);
+            maintain(core, &pace);
+            end_slice(core, &pace);
+            transport->ops->flush(transport, core->now_ns);
+        }
+        if (!worked && !pace.store_has_work)
+            rest(core, &pace);
+        read_clock(core, &pace);
+        if (worked) {
+            pace.last_work_ns = core->now_ns;
+            counter_add(&core->shared->statistics.busy_ns, core->now_ns - start_ns);
+        }
+    }
+    clients_abort_all(core);
+    transport->ops->flush(transport, core->now_ns);
+}

@@ -1,0 +1,247 @@
+#include "engine/round.h"
+
+#include "engine/buffers.h"
+#include "engine/client.h"
+#include "engine/datagram.h"
+#include "engine/division.h"
+#include "engine/gather.h"
+#include "engine/handover.h"
+
+enum step {
+    STEP_DONE,
+    STEP_LATER,  // in another round
+    STEP_BUFFERS // once there are some
+};
+
+static void prefetch_from(struct core *core, unsigned next)
+{
+    const struct round *round = &core->round;
+    struct probe_batch batch;
+    batch.count = 0;
+    for (; next < round->request_count; next++) {
+        const struct request *request = &round->requests[next];
+        const struct route *route = &request->route;
+        if (request->kind == REQUEST_TO_RUN && route->stores & core->held &
+                                                   (store_set)1 << route->core &&
+            !probe_batch_add(&batch, core->server, request))
+            break;
+    }
+    if (batch.count > 1)
+        prefetch_keys(batch.probes, batch.count);
+    core->round.prefetched = next;
+}
+
+// Runs a request whose reply needs more pages than the pool has.
+static enum step run_with_supply(struct core *core, struct client *client,
+                                 const struct request *request, store_set stores)
+{
+    struct call *call = &core->call;
+    if (!buffers_allow(core, client, call->wanted_buffer_bytes))
+        return STEP_BUFFERS;
+    stores_hold(core, stores | core_home(core));
+    call->supply = &core->buffers;
+    bool done = request_execute(core, request, &client->stream->out);
+    call->supply = NULL;
+    if (!done && call->wanted_buffer_bytes <= BUFFER_SMALL_TRANSFER) {
+        core->starved = true;
+        return STEP_BUFFERS;
+    }
+    if (!done)
+        call_fail_buffers(call, &client->stream->out);
+    return STEP_DONE;
+}
+
+ALWAYS_INLINE enum step run_holding(struct core *core, struct client *client,
+                                    const struct request *request, store_set stores)
+{
+    if (LIKELY(request_execute(core, request, &client->stream->out)))
+        return STEP_DONE;
+    if (client == &core->datagram_client)
+        return STEP_BUFFERS;
+    return run_with_supply(core, client, request, stores);
+}
+
+// A transaction cannot stop halfway to wait, so it takes pages for its replies as it goes.
+static enum step run_exec(struct core *core, struct client *client, const struct request *request,
+                          store_set stores)
+{
+    struct engine *engine = core->engine;
+    bool is_large = client->session.transaction.largest > CORE_EXEC_SPACE_SIZE;
+    if (is_large) {
+        if (core->round.holds_staging)
+            return STEP_LATER;
+        stores_release(core);
+        lock_take(&engine->staging_lock);
+    }
+    stores_hold(core, stores);
+    core->call.exec_space =
+        is_large ? engine->staging : space_at(core->exec_space, CORE_EXEC_SPACE_SIZE);
+    core->call.supply = client == &core->datagram_client ? NULL : &core->buffers;
+    bool done = request_execute(core, request, &client->stream->out);
+    core->call.supply = NULL;
+    if (is_large)
+        lock_release(&engine->staging_lock);
+    core->starved |= !done;
+    return done ? STEP_DONE : STEP_BUFFERS;
+}
+
+static NEVER_INLINE enum step run_on_session(struct core *core, struct client *client,
+                                             const struct request *request)
+{
+    const struct command *command = request->route.command;
+    unsigned flags = command ? command->flags : 0;
+    store_set stores = 0;
+    client->used_session = true;
+    if (!client->session.in_transaction || flags & COMMAND_UNQUEUED)
+        stores = request->route.stores;
+    if (flags & COMMAND_SESSION)
+        stores |= core_home(core) | client->session.transaction.stores;
+    if (flags & COMMAND_EXEC)
+        return run_exec(core, client, request, stores);
+    stores_hold(core, stores);
+    return run_holding(core, client, request, stores);
+}
+
+static enum step copy_result(struct core *core, struct client *client, struct bytes result)
+{
+    client->broken |= !buffers_append(core, &client->stream->out, result);
+    return STEP_DONE;
+}
+
+// True if the request had been run already, and its reply has now been given.
+static bool give_early_reply(struct core *core, struct client *client)
+{
+    struct byte_queue *early = &client->early_replies;
+    struct byte_cursor cursor = byte_queue_seek(early, 0);
+    uint32_t length;
+    byte_cursor_copy(&cursor, &length, sizeof(length));
+    if (length == 0)
+        return false;
+    for (size_t left = length; left > 0;) {
+        struct bytes piece = byte_cursor_next(&cursor, left);
+        copy_result(core, client, piece);
+        left -= piece.length;
+    }
+    byte_queue_drop(early, sizeof(length) + length);
+    return true;
+}
+
+ALWAYS_INLINE enum step run_request(struct core *core, struct client *client, unsigned index)
+{
+    const struct request *request = &core->round.requests[index];
+    const struct command *command = request->route.command;
+    if (request->kind != REQUEST_TO_RUN) {
+        client->session.closing = request->kind == REQUEST_FATAL;
+        return copy_result(core, client, request->result);
+    }
+    if (UNLIKELY(command == NULL || command->flags & COMMAND_SESSION ||
+                 client->session.in_transaction))
+        return run_on_session(core, client, request);
+    stores_hold(core, request->route.stores);
+    if (UNLIKELY(index >= core->round.prefetched))
+        prefetch_from(core, index);
+    return run_holding(core, client, request, request->route.stores);
+}
+
+// For a client with early replies, or in the middle of a divided request.
+static NEVER_INLINE enum step run_request_slowly(struct core *core, struct client *client,
+                                                 unsigned index)
+{
+    struct byte_queue *out = &client->stream->out;
+    struct byte_mark start = byte_queue_mark(out);
+    bool has_early = client->early_replies.length > 0;
+    if (!has_early || !give_early_reply(core, client)) {
+        enum step step = run_request(core, client, index);
+        if (step != STEP_DONE)
+            return step;
+        if (has_early)
+            byte_queue_drop(&client->early_replies, sizeof(uint32_t));
+    }
+    if (client->division.parts_left > 0 && out->length > start.length)
+        division_collect(client, out, start);
+    return STEP_DONE;
+}
+
+// The requests from `next` on stay in the input, to be parsed again. Some may have run elsewhere.
+static void postpone(struct core *core, const struct turn *turn, unsigned next)
+{
+    struct client *client = turn->client;
+    const struct request *requests = core->round.requests;
+    unsigned end = turn->first + turn->count;
+    while (end > next && (requests[end - 1].kind != REQUEST_ANSWERED || requests[end - 1].argc == 0))
+        end--;
+    for (; next < end; next++) {
+        struct bytes result =
+            requests[next].kind == REQUEST_ANSWERED ? requests[next].result : BYTES("");
+        uint32_t length = result.length;
+        client->broken |= !buffers_append(core, &client->early_replies,
+                                          (struct bytes){(char *)&length, sizeof(length)}) ||
+                          !buffers_append(core, &client->early_replies, result);
+    }
+    client_restart_scan(client);
+}
+
+static void finish_client(struct core *core, const struct turn *turn, unsigned next, size_t written,
+                          enum step step)
+{
+    struct client *client = turn->client;
+    if (UNLIKELY(next < turn->first + turn->count))
+        postpone(core, turn, next);
+    if (written > 0) {
+        core->transport->ops->send(core->transport, client->stream);
+        counter_add(&core->shared->statistics.total_net_output_bytes, written);
+        atomic_store_explicit(&client->session.last_command,
+                              core->round.requests[next - 1].route.command, memory_order_relaxed);
+    }
+    client_settle(core, client, step == STEP_BUFFERS);
+}
+
+static void run_turn(struct core *core, const struct turn *turn)
+{
+    struct client *client = turn->client;
+    const struct byte_queue *out = &client->stream->out;
+    size_t length_before = out->length;
+    size_t consumed = 0;
+    unsigned next = turn->first;
+    unsigned end = turn->first + turn->count;
+    enum step step = STEP_DONE;
+    for (; next < end && out->length < CLIENT_OUTPUT_LIMIT &&
+           !(client->session.closing | client->broken);
+         next++) {
+        step = LIKELY(client->early_replies.length + client->division.parts_left == 0)
+                   ? run_request(core, client, next)
+                   : run_request_slowly(core, client, next);
+        if (UNLIKELY(step != STEP_DONE))
+            break;
+        consumed += core->round.requests[next].length;
+    }
+    if (turn->datagram != NULL) {
+        datagram_answer(core, turn, step == STEP_DONE && !client->broken);
+    } else {
+        client_consume(client, consumed);
+        finish_client(core, turn, next, out->length - length_before, step);
+    }
+}
+
+void round_run(struct core *core)
+{
+    struct round *round = &core->round;
+    round->request_count = 0;
+    round->turn_count = 0;
+    round->prefetched = 0;
+    round->space = space_at(core->round_space, ROUND_SPACE_SIZE);
+    while (core->datagrams_gathered < core->datagram_count && round_has_room(round))
+        datagram_gather(core);
+    while (!TAILQ_EMPTY(&core->ready) && round_has_room(round))
+        gather_client(core, TAILQ_FIRST(&core->ready));
+
+    if (core->server->core_count > 1)
+        handover_round(core);
+    for (unsigned i = 0; i < round->turn_count; i++)
+        run_turn(core, &round->turns[i]);
+
+    stores_release(core);
+    if (round->holds_staging)
+        lock_release(&core->engine->staging_lock);
+    round->holds_staging = false;
+}

@@ -1,0 +1,12 @@
+// One round: see core.h.
+#pragma once
+
+#include "engine/core.h"
+
+static inline bool round_is_due(const struct core *core)
+{
+    return !TAILQ_EMPTY(&core->ready) || core->datagrams_gathered < core->datagram_count;
+}
+
+// Serves as many datagrams and ready clients as fit. Holds no store afterwards.
+void round_run(struct core *core);

@@ -1,0 +1,78 @@
+#include "resp/reply.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+#define ID_ROOM (5 + DECIMAL_ROOM)
+
+void reply_rewind(struct reply *reply)
+{
+    byte_queue_rewind(reply->queue, reply->start);
+    reply_open(reply, reply->queue, reply->protocol);
+}
+
+void reply_refill(struct reply *reply, size_t wanted)
+{
+    reply_commit(reply);
+    struct chunk *chunk = reply->overflowed ? NULL : byte_queue_grow(reply->queue, wanted);
+    reply->overflowed = chunk == NULL;
+    reply->at = chunk ? chunk->data : reply->sink;
+    reply->end = reply->at + (chunk ? chunk->capacity : sizeof(reply->sink));
+}
+
+void reply_raw_split(struct reply *reply, struct bytes bytes)
+{
+    while (bytes.length > 0 && !reply->overflowed) {
+        size_t count = MIN(bytes.length, (size_t)(reply->end - reply->at));
+        reply->at = mempcpy(reply->at, bytes.data, count);
+        bytes = bytes_after(bytes, count);
+        if (bytes.length > 0)
+            reply_refill(reply, bytes.length);
+    }
+    reply->missing += bytes.length;
+}
+
+static char *put_id(char *at, int64_t id)
+{
+    // The header's length depends on that of the digits: 10 or more take a second digit.
+    char *digits = at + (id >= 1000000000 || id <= -100000000 ? 5 : 4);
+    size_t length = decimal_format(digits, id);
+    reply_put_number(at, '$', (int64_t)length);
+    return mempcpy(digits + length, "\r\n", 2);
+}
+
+void reply_ids(struct reply *reply, const int64_t *ids, size_t count)
+{
+    for (size_t done = 0; done < count;) {
+        char *at = reply_room(reply, ID_ROOM);
+        size_t until = MIN(count, done + (size_t)(reply->end - at) / ID_ROOM);
+        for (; done < until; done++)
+            at = put_id(at, ids[done]);
+        reply->at = at;
+    }
+}
+
+void reply_status(struct reply *reply, const char *text)
+{
+    reply_raw(reply, BYTES("+"));
+    reply_raw(reply, bytes_of_text(text));
+    reply_raw(reply, BYTES("\r\n"));
+}
+
+void reply_error(struct reply *reply, const char *format, ...)
+{
+    char line[1024] = "-";
+    va_list arguments;
+    va_start(arguments, format);
+    size_t length = 1 + vsnprintf(line + 1, sizeof(line) - 1, format, arguments);
+    va_end(arguments);
+    length = MIN(length, sizeof(line) - 1);
+    for (size_t i = 0; i < length; i++) {
+        if (line[i] == '\r' || line[i] == '\n')
+            line[i] = ' ';
+    }
+    reply_raw(reply, (struct bytes){line, length});
+    reply_raw(reply, BYTES("\r\n"));
+    reply->is_error = true;
+}

@@ -1,0 +1,83 @@
+// A key with its expiry, and either a short value or the root of a tree of nodes.
+//
+//   header (4) [root (4)] [key length (2), value length (2)] [expiry (8)] key [value]
+//
+// The lengths are in the header when they fit, so a 16-byte key and a 32-byte value take 52 bytes.
+#pragma once
+
+#include "base/bytes.h"
+#include "store/arena.h"
+
+// Leaves room in a page for any inline value, so that RENAME never has to reshape one.
+#define ENTRY_MAX_KEY 14000
+// A value stays inside its entry while the two take no more than this.
+#define ENTRY_MAX_INLINE 2048
+#define ENTRY_MAX_OVERHEAD 20
+#define ENTRY_LONG_LENGTHS 127
+#define ENTRY_HEAT_BITS 11
+
+#define NO_EXPIRY INT64_C(-1)
+
+enum value_type {
+    TYPE_STRING,
+    TYPE_LIST,
+    TYPE_HASH,
+    TYPE_SET,
+    TYPE_ZSET,
+    TYPE_BTREE,
+};
+
+struct entry {
+    uint32_t value_length : 8;
+    uint32_t key_length : 7; // or ENTRY_LONG_LENGTHS
+    uint32_t rooted : 1;
+    uint32_t expires : 1;
+    uint32_t type : 3;
+    uint32_t pinned : 1; // spared by eviction
+    uint32_t heat : ENTRY_HEAT_BITS;
+    arena_ref root[];
+};
+
+static inline bool entry_is_long(const struct entry *entry)
+{
+    return entry->key_length == ENTRY_LONG_LENGTHS;
+}
+
+static inline uint16_t *entry_long_lengths(const struct entry *entry)
+{
+    return (uint16_t *)&entry->root[entry->rooted];
+}
+
+static inline char *entry_expiry_field(const struct entry *entry)
+{
+    return (char *)&entry->root[entry->rooted + entry_is_long(entry)];
+}
+
+// Unix milliseconds, or NO_EXPIRY.
+static inline int64_t entry_expiry(const struct entry *entry)
+{
+    return entry->expires ? (int64_t)load_u64(entry_expiry_field(entry)) : NO_EXPIRY;
+}
+
+static inline struct bytes entry_key(const struct entry *entry)
+{
+    return (struct bytes){entry_expiry_field(entry) + entry->expires * sizeof(int64_t),
+                          entry_is_long(entry) ? entry_long_lengths(entry)[0] : entry->key_length};
+}
+
+// The value inside the entry; empty if the entry is rooted.
+static inline char *entry_value(const struct entry *entry)
+{
+    struct bytes key = entry_key(entry);
+    return (char *)key.data + key.length;
+}
+
+static inline size_t entry_value_length(const struct entry *entry)
+{
+    return entry_is_long(entry) ? entry_long_lengths(entry)[1] : entry->value_length;
+}
+
+static inline bool entry_can_hold(size_t key_length, size_t value_length)
+{
+    return value_length == 0 || key_length + value_length + ENTRY_MAX_OVERHEAD <= ENTRY_MAX_INLINE;
+}

@@ -1,0 +1,244 @@
+#include "store/id_block.h"
+
+#include <sys/param.h>
+
+// The widest step that one unaligned 8-byte load always covers.
+#define WIDEST_UNALIGNED 57
+
+_Static_assert(sizeof(struct id_block) <= CACHE_LINE, "a push reads one line of header");
+
+static uint64_t low_bits(unsigned count)
+{
+    return count < 64 ? (UINT64_C(1) << count) - 1 : UINT64_MAX;
+}
+
+// A block's code, unpacked into registers.
+struct codec {
+    uint64_t bias;
+    uint64_t step_mask;
+    uint64_t below_hole;
+    uint64_t hole_value;
+    unsigned width;
+    unsigned hole_width;
+};
+
+ALWAYS_INLINE struct codec codec_of(struct id_code code, int64_t any_id)
+{
+    return (struct codec){
+        .bias = code.bias,
+        .step_mask = UINT64_MAX >> (64 - code.width),
+        .below_hole = (UINT64_C(1) << code.hole_shift) - 1,
+        .hole_value = any_id & ((UINT64_C(1) << code.hole_width) - 1) << code.hole_shift,
+        .width = code.width,
+        .hole_width = code.hole_width,
+    };
+}
+
+ALWAYS_INLINE uint64_t squeeze(const struct codec *codec, uint64_t id)
+{
+    return (id >> codec->hole_width & ~codec->below_hole) | (id & codec->below_hole);
+}
+
+ALWAYS_INLINE int64_t expand(const struct codec *codec, uint64_t dense)
+{
+    return (int64_t)((dense & ~codec->below_hole) << codec->hole_width | codec->hole_value |
+                     (dense & codec->below_hole));
+}
+
+// A step is reached through the 8 bytes that end with its last byte, which never leave the block.
+ALWAYS_INLINE char *step_window(const struct id_block *block, unsigned bit, unsigned width,
+                                unsigned *shift)
+{
+    unsigned window = (bit + width + 7) / 8 - 8;
+    *shift = bit - window * 8;
+    return (char *)block + window;
+}
+
+// An ID less its right neighbour, both squeezed.
+ALWAYS_INLINE uint64_t step_read(const struct id_block *block, const struct codec *codec,
+                                 unsigned bit)
+{
+    unsigned shift;
+    const char *window = step_window(block, bit, codec->width, &shift);
+    return (load_u64(window) >> shift & codec->step_mask) + codec->bias;
+}
+
+ALWAYS_INLINE void step_write(struct id_block *block, const struct codec *codec, unsigned bit,
+                              uint64_t stored)
+{
+    unsigned shift;
+    char *window = step_window(block, bit, codec->width, &shift);
+    store_u64(window, (load_u64(window) & ~(codec->step_mask << shift)) | stored << shift);
+}
+
+// The longest run of constant bits below the highest that varies.
+static void choose_hole(struct id_code *code, uint64_t varying)
+{
+    for (unsigned bit = 0; varying != 0;) {
+        unsigned constant = __builtin_ctzll(varying);
+        if (constant > code->hole_width) {
+            code->hole_shift = bit;
+            code->hole_width = constant;
+        }
+        varying >>= constant;
+        if (varying == UINT64_MAX)
+            break;
+        unsigned changing = __builtin_ctzll(~varying);
+        varying >>= changing;
+        bit += constant + changing;
+    }
+}
+
+struct id_code id_code_for(const int64_t *ids, size_t count)
+{
+    struct id_code code = {.width = 1};
+    if (count < 2)
+        return code;
+    uint64_t varying = 0;
+    for (size_t i = 1; i < count; i++)
+        varying |= (uint64_t)ids[i] ^ (uint64_t)ids[0];
+    choose_hole(&code, varying);
+
+    struct codec codec = codec_of(code, ids[0]);
+    int64_t least = INT64_MAX;
+    int64_t most = INT64_MIN;
+    for (size_t i = 1; i < count; i++) {
+        int64_t step = (int64_t)(squeeze(&codec, ids[i - 1]) - squeeze(&codec, ids[i]));
+        least = MIN(least, step);
+        most = MAX(most, step);
+    }
+    uint64_t range = (uint64_t)most - (uint64_t)least;
+    unsigned width = 64 - __builtin_clzll(range | 1);
+    code.width = width > WIDEST_UNALIGNED ? 64 : width;
+    // What the width leaves over is shared by both sides, for the steps still to come.
+    code.bias = (uint64_t)least - (low_bits(code.width) - range) / 2;
+    return code;
+}
+
+// Writes whole words in order: writing each step in place would wait on the store before it.
+static void write_steps(struct id_block *block, const int64_t *ids, size_t count)
+{
+    struct codec codec = codec_of(block->code, ids[0]);
+    char *word = (char *)block + (size_t)block->block.start / 64 * 8;
+    unsigned filled = block->block.start % 64;
+    uint64_t pending = 0;
+    for (size_t i = 1; i < count; i++) {
+        uint64_t stored = squeeze(&codec, ids[i - 1]) - squeeze(&codec, ids[i]) - codec.bias;
+        pending |= stored << filled;
+        filled += codec.width;
+        if (filled >= 64) {
+            store_u64(word, pending);
+            word += 8;
+            filled -= 64;
+            pending = stored >> 1 >> (codec.width - filled - 1);
+        }
+    }
+    if (filled > 0)
+        store_u64(word, pending);
+}
+
+struct block *id_block_create(struct arena *arena, struct id_code code, const int64_t *ids,
+                              size_t count, size_t size, enum side open_side)
+{
+    struct id_block *block = (struct id_block *)block_create(arena, sizeof(*block), size,
+                                                             (count - 1) * code.width, open_side);
+    int64_t least = ids[0];
+    int64_t most = ids[0];
+    for (size_t i = 1; i < count; i++) {
+        least = MIN(least, ids[i]);
+        most = MAX(most, ids[i]);
+    }
+    block->block.format = BLOCK_IDS;
+    block->block.count = count;
+    block->code = code;
+    block->low = (float)least;
+    block->high = (float)most;
+    block->ends[LEFT] = ids[0];
+    block->ends[RIGHT] = ids[count - 1];
+    write_steps(block, ids, count);
+    return &block->block;
+}
+
+ALWAYS_INLINE bool encode_next(const struct id_block *block, const struct codec *codec,
+                               enum side side, int64_t id, uint64_t *stored)
+{
+    uint64_t dense = squeeze(codec, id);
+    uint64_t outward = dense - squeeze(codec, block->ends[side]);
+    *stored = (side == LEFT ? outward : -outward) - codec->bias;
+    return *stored <= codec->step_mask && expand(codec, dense) == id &&
+           block->block.count < BLOCK_MAX_ELEMENTS;
+}
+
+bool id_block_accepts(const struct id_block *block, enum side side, int64_t id)
+{
+    struct codec codec = codec_of(block->code, block->ends[side]);
+    uint64_t stored;
+    return encode_next(block, &codec, side, id, &stored);
+}
+
+bool id_block_push(struct id_block *block, enum side side, int64_t id)
+{
+    struct codec codec = codec_of(block->code, block->ends[side]);
+    uint64_t stored;
+    if (!encode_next(block, &codec, side, id, &stored) ||
+        block_room(&block->block, sizeof(*block), side) < codec.width)
+        return false;
+    if (side == LEFT) {
+        block->block.start -= codec.width;
+        step_write(block, &codec, block->block.start, stored);
+    } else {
+        step_write(block, &codec, block->block.end, stored);
+        block->block.end += codec.width;
+    }
+    block->block.count++;
+    block->ends[side] = id;
+    block->low = MIN(block->low, (float)id);
+    block->high = MAX(block->high, (float)id);
+    return true;
+}
+
+// The squeezed ID that lies `distance` in from an end.
+ALWAYS_INLINE uint64_t walk_in(const struct id_block *block, const struct codec *codec,
+                               enum side side, size_t distance)
+{
+    unsigned bit = side == LEFT ? block->block.start : block->block.end - distance * codec->width;
+    uint64_t sum = 0;
+    for (size_t i = 0; i < distance; i++, bit += codec->width)
+        sum += step_read(block, codec, bit);
+    return squeeze(codec, block->ends[side]) + (side == LEFT ? -sum : sum);
+}
+
+void id_block_drop(struct id_block *block, enum side side, size_t count)
+{
+    struct codec codec = codec_of(block->code, block->ends[side]);
+    block->ends[side] = expand(&codec, walk_in(block, &codec, side, count));
+    block->block.count -= count;
+    if (side == LEFT)
+        block->block.start += count * codec.width;
+    else
+        block->block.end -= count * codec.width;
+}
+
+void id_block_read(const struct id_block *block, size_t first, size_t count, int64_t *ids)
+{
+    struct codec codec = codec_of(block->code, block->ends[LEFT]);
+    size_t after = block->block.count - first - count;
+    if (first <= after) {
+        uint64_t dense = walk_in(block, &codec, LEFT, first);
+        unsigned bit = block->block.start + first * codec.width;
+        ids[0] = expand(&codec, dense);
+        for (size_t i = 1; i < count; i++, bit += codec.width) {
+            dense -= step_read(block, &codec, bit);
+            ids[i] = expand(&codec, dense);
+        }
+    } else {
+        uint64_t dense = walk_in(block, &codec, RIGHT, after);
+        unsigned bit = block->block.end - after * codec.width;
+        ids[count - 1] = expand(&codec, dense);
+        for (size_t i = count - 1; i-- > 0;) {
+            bit -= codec.width;
+            dense += step_read(block, &codec, bit);
+            ids[i] = expand(&codec, dense);
+        }
+    }
+}

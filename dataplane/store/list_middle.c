@@ -1,0 +1,262 @@
+// Reading, searching and editing anywhere in a list. An edit unpacks one block and packs it again.
+#include <sys/param.h>
+
+#include "store/list.h"
+
+struct list_reader list_read(const struct rope *list, enum side from, uint32_t skipped,
+                             uint32_t count)
+{
+    struct list_reader reader = {.list = list, .toward = side_opposite(from)};
+    uint32_t length = list_length(list);
+    if (skipped >= length)
+        return reader;
+    // It starts on an empty run, at the edge of the first element.
+    uint32_t position = from == LEFT ? skipped : length - 1 - skipped;
+    struct rope_place place = rope_seek(list, position);
+    reader.block = (struct block *)place.leaf;
+    reader.left = MIN(count, length - skipped);
+    reader.first = place.offset + (from == RIGHT);
+    reader.position = position + (from == RIGHT);
+    return reader;
+}
+
+bool list_next_run(struct list_reader *reader)
+{
+    if (reader->left == 0)
+        return false;
+    bool rightward = reader->toward == RIGHT;
+    uint32_t edge = reader->first + (rightward ? reader->count : 0);
+    if (edge == (rightward ? reader->block->count : 0)) {
+        reader->block =
+            (struct block *)rope_neighbour(reader->list, block_node(reader->block), reader->toward);
+        edge = rightward ? 0 : reader->block->count;
+    }
+    uint32_t count = MIN(reader->left, rightward ? reader->block->count - edge : edge);
+    reader->position += rightward ? reader->count : -count;
+    reader->first = rightward ? edge : edge - count;
+    reader->count = count;
+    reader->left -= count;
+    return true;
+}
+
+static size_t match_ids(const struct list_reader *reader, int64_t sought, uint8_t *offsets)
+{
+    const struct id_block *block = (const struct id_block *)reader->block;
+    if (!id_block_may_hold(block, sought, sought))
+        return 0;
+    int64_t ids[BLOCK_MAX_ELEMENTS];
+    id_block_read(block, reader->first, reader->count, ids);
+    size_t found = 0;
+    for (size_t i = 0; i < reader->count; i++) {
+        if (ids[i] == sought)
+            offsets[found++] = i;
+    }
+    return found;
+}
+
+static size_t match_text(const struct list_reader *reader, struct bytes sought, uint8_t *offsets)
+{
+    const struct block *block = reader->block;
+    if (block->format == BLOCK_LARGE) {
+        struct value value = value_of_blob(reader->list->arena, block_node(block)->link[0]);
+        offsets[0] = 0;
+        return value.bytes.length == sought.length &&
+               value_compare(value, value_of_bytes(sought)) == 0;
+    }
+    if (block->format == BLOCK_RECORDS && block->record_length != sought.length)
+        return 0;
+    struct element elements[BLOCK_MAX_ELEMENTS];
+    text_block_read(block, reader->first, reader->count, elements);
+    size_t found = 0;
+    size_t last = sought.length - 1;
+    for (size_t i = 0; i < reader->count; i++) {
+        // Like elements tend to differ at their end, which spares most of the calls.
+        if (elements[i].length == sought.length &&
+            (sought.length == 0 || (elements[i].data[last] == sought.data[last] &&
+                                    memcmp(elements[i].data, sought.data, last) == 0)))
+            offsets[found++] = i;
+    }
+    return found;
+}
+
+size_t list_match_run(const struct list_reader *reader, const struct element *sought,
+                      uint8_t offsets[BLOCK_MAX_ELEMENTS])
+{
+    size_t found = 0;
+    if (reader->block->format != BLOCK_IDS)
+        found = match_text(reader, (struct bytes){sought->data, sought->length}, offsets);
+    else if (sought->is_id)
+        found = match_ids(reader, sought->id, offsets);
+    for (size_t i = 0; reader->toward == LEFT && i < found / 2; i++) {
+        uint8_t offset = offsets[i];
+        offsets[i] = offsets[found - 1 - i];
+        offsets[found - 1 - i] = offset;
+    }
+    return found;
+}
+
+// Packs the elements into blocks that take the place of `old`, and returns the last of them.
+static struct block *rewrite(const struct rope *list, struct block *old, struct element *elements,
+                             size_t count)
+{
+    struct block *last = NULL;
+    for (size_t done = 0; done < count;) {
+        size_t rest = count - done;
+        size_t taken = block_fit(elements + done, rest);
+        // A block that overflows by a little splits in halves, which both have room.
+        if (taken < rest && rest - taken < taken / 2)
+            taken = block_fit(elements + done, rest / 2);
+        struct block *block =
+            block_pack(list->arena, elements + done, taken, (struct block_growth){RIGHT, false});
+        if (last == NULL)
+            rope_replace(list, block_node(old), block_node(block));
+        else
+            rope_insert(list, block_node(last), RIGHT, block_node(block));
+        last = block;
+        done += block->count;
+    }
+    if (last == NULL)
+        rope_unlink(list, block_node(old));
+    return last;
+}
+
+static bool is_sparse(const struct block *block)
+{
+    return block != NULL && block->format != BLOCK_LARGE &&
+           block->count <= BLOCK_MAX_ELEMENTS / 2 &&
+           block_used_size(block) * 5 <= block_max_size(block) * 2;
+}
+
+// Joins two neighbours if both are sparse and one block can hold them. Returns that block, or NULL.
+static struct block *join(const struct rope *list, struct block *left, struct block *right)
+{
+    if (!is_sparse(left) || !is_sparse(right))
+        return NULL;
+    struct element elements[BLOCK_MAX_ELEMENTS];
+    size_t count = left->count + right->count;
+    block_read(list->arena, left, 0, left->count, elements);
+    block_read(list->arena, right, 0, right->count, elements + left->count);
+    if (block_fit(elements, count) < count)
+        return NULL;
+    rope_unlink(list, block_node(right));
+    struct block *joined = rewrite(list, left, elements, count);
+    arena_free(list->arena, left);
+    arena_free(list->arena, right);
+    return joined;
+}
+
+static struct block *neighbour(const struct rope *list, const struct block *block, enum side side)
+{
+    return (struct block *)rope_neighbour(list, block_node(block), side);
+}
+
+// Replaces a block by elements that came from it. A blob of its own is not among them.
+static void edit(const struct rope *list, struct block *old, struct element *elements, size_t count)
+{
+    struct block *block = rewrite(list, old, elements, count);
+    node_discard(list->arena, arena_ref_of(list->arena, old));
+    if (is_sparse(block) && join(list, neighbour(list, block, LEFT), block) == NULL)
+        join(list, block, neighbour(list, block, RIGHT));
+}
+
+void list_set(const struct rope *list, uint32_t position, const struct element *element)
+{
+    struct rope_place place = rope_seek(list, position);
+    struct block *block = (struct block *)place.leaf;
+    struct element elements[BLOCK_MAX_ELEMENTS];
+    if (block->format == BLOCK_RECORDS || block->format == BLOCK_MIXED) {
+        text_block_read(block, place.offset, 1, elements);
+        if (element->data != NULL && elements[0].length == element->length) {
+            memcpy((char *)elements[0].data, element->data, element->length);
+            return;
+        }
+    }
+    block_read(list->arena, block, 0, block->count, elements);
+    elements[place.offset] = *element;
+    edit(list, block, elements, block->count);
+}
+
+void list_insert(const struct rope *list, uint32_t position, enum side side,
+                 const struct element *element)
+{
+    struct rope_place place = rope_seek(list, position);
+    struct block *block = (struct block *)place.leaf;
+    struct element elements[BLOCK_MAX_ELEMENTS + 1];
+    if (block->format == BLOCK_LARGE) {
+        elements[0] = *element;
+        struct block *added =
+            block_pack(list->arena, elements, 1, (struct block_growth){RIGHT, false});
+        struct block *beyond = neighbour(list, block, side);
+        rope_insert(list, place.leaf, side, block_node(added));
+        join(list, side == LEFT ? beyond : added, side == LEFT ? added : beyond);
+        return;
+    }
+    uint32_t offset = place.offset + (side == RIGHT);
+    block_read(list->arena, block, 0, block->count, elements);
+    memmove(elements + offset + 1, elements + offset, (block->count - offset) * sizeof(*elements));
+    elements[offset] = *element;
+    edit(list, block, elements, block->count + 1);
+}
+
+// How far an element of the reader's run is from the end where the reading began.
+static uint32_t distance_read(const struct list_reader *reader, uint32_t offset)
+{
+    uint32_t position = reader->position + offset;
+    return reader->toward == RIGHT ? position : list_length(reader->list) - 1 - position;
+}
+
+struct list_matches list_find(const struct rope *list, enum side from,
+                                      const struct element *sought, uint32_t limit)
+{
+    struct list_matches matches = {0};
+    struct list_reader reader = list_read(list, from, 0, UINT32_MAX);
+    while (matches.count < limit && list_next_run(&reader)) {
+        uint8_t offsets[BLOCK_MAX_ELEMENTS];
+        size_t found = list_match_run(&reader, sought, offsets);
+        if (found > 0 && matches.blocks++ == 0)
+            matches.skipped = distance_read(&reader, offsets[0]);
+        matches.count += MIN(found, limit - matches.count);
+    }
+    return matches;
+}
+
+static void remove_from_run(const struct list_reader *reader, const uint8_t *offsets, size_t count)
+{
+    struct block *block = reader->block;
+    bool removed[BLOCK_MAX_ELEMENTS] = {0};
+    for (size_t i = 0; i < count; i++)
+        removed[reader->first + offsets[i]] = true;
+
+    struct element elements[BLOCK_MAX_ELEMENTS];
+    block_read(reader->list->arena, block, 0, block->count, elements);
+    size_t kept = 0;
+    for (size_t i = 0; i < block->count; i++) {
+        if (!removed[i])
+            elements[kept++] = elements[i];
+    }
+    edit(reader->list, block, elements, kept);
+}
+
+void list_remove(const struct rope *list, enum side from, const struct element *sought,
+                 struct list_matches matches)
+{
+    struct list_reader reader = list_read(list, from, matches.skipped, UINT32_MAX);
+    while (matches.count > 0 && list_next_run(&reader)) {
+        uint8_t offsets[BLOCK_MAX_ELEMENTS];
+        size_t found = list_match_run(&reader, sought, offsets);
+        if (found == 0)
+            continue;
+        found = MIN(found, matches.count);
+        uint32_t passed = distance_read(&reader, from == LEFT ? reader.count - 1 : 0) + 1;
+        remove_from_run(&reader, offsets, found);
+        matches.count -= found;
+        reader = list_read(list, from, passed - found, UINT32_MAX);
+    }
+}
+
+void list_check(const struct rope *list)
+{
+    rope_check(list);
+    for (struct node *leaf = rope_end(list, LEFT); leaf; leaf = rope_neighbour(list, leaf, RIGHT))
+        block_check(list->arena, (const struct block *)leaf);
+}

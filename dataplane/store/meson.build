@@ -1,0 +1,11 @@
+store_sources = files(
+  'arena.c', 'buffer_supply.c', 'index.c', 'node.c', 'prefetch.c', 'reclaim.c', 'store.c',
+
+  'blob.c', 'rope.c', 'string_value.c',
+
+  'block_pack.c', 'id_block.c', 'id_selection.c', 'list_ends.c', 'list_middle.c', 'text_block.c',
+)
+
+store = declare_dependency(
+  dependencies: [base, xxhash.partial_dependency(compile_args: true)],
+  link_with: static_library('store', store_sources, dependencies: [base, xxhash]))

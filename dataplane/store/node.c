@@ -1,0 +1,100 @@
+#include "store/node.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "store/entry.h"
+
+// Enough for a usual timeline, so that most deletes leave nothing behind.
+#define FREED_AT_ONCE 32
+
+void node_adopt(const struct arena *arena, struct node *node, unsigned first, unsigned count)
+{
+    arena_ref ref = arena_ref_of(arena, node);
+    for (unsigned i = first; i < first + count; i++) {
+        if (node->link[i] != 0)
+            node_at(arena, node->link[i])->parent = ref;
+    }
+}
+
+void node_moved(const struct arena *arena, const struct node *from, struct node *to)
+{
+    node_adopt(arena, to, 0, to->links);
+    if (to->parent == 0)
+        return;
+    struct node *parent = node_at(arena, to->parent);
+    if (arena_class_of(arena, parent)->family == ARENA_ENTRY)
+        *((struct entry *)parent)->root = arena_ref_of(arena, to);
+    else
+        parent->link[node_slot(parent, arena_ref_of(arena, from))] = arena_ref_of(arena, to);
+}
+
+struct node *node_resize(struct arena *arena, struct node *node, size_t size, size_t kept)
+{
+    struct node *resized = memcpy(arena_alloc(arena, ARENA_NODE, size), node, kept);
+    node_moved(arena, node, resized);
+    arena_free(arena, node);
+    return resized;
+}
+
+// Discarded trees form one path through their `parent` fields, which node_collect walks depth
+// first: it goes down a node's last link, and back up once the node has none.
+void node_discard(struct arena *arena, arena_ref root)
+{
+    if (root == 0)
+        return;
+    node_at(arena, root)->parent = arena->garbage;
+    arena->garbage = root;
+    node_collect(arena, FREED_AT_ONCE);
+}
+
+void node_collect(struct arena *arena, unsigned count)
+{
+    while (count > 0 && arena->garbage != 0) {
+        struct node *node = node_at(arena, arena->garbage);
+        if (node->links == 0) {
+            arena->garbage = node->parent;
+            arena_free(arena, node);
+            count--;
+        } else if (node->link[--node->links] != 0) {
+            arena->garbage = node->link[node->links];
+            __builtin_prefetch(node_at(arena, node->link[MAX(node->links, 4) - 4]), 1);
+        }
+    }
+}
+
+size_t node_tree_size(const struct arena *arena, arena_ref root)
+{
+    if (root == 0)
+        return 0;
+    const struct node *node = node_at(arena, root);
+    size_t size = arena_class_of(arena, node)->size;
+    for (unsigned i = 0; i < node->links; i++)
+        size += node_tree_size(arena, node->link[i]);
+    return size;
+}
+
+struct node *node_tree_copy(struct arena *to, const struct arena *from, arena_ref root)
+{
+    const struct node *node = node_at(from, root);
+    size_t size = arena_class_of(from, node)->size;
+    struct node *copy = memcpy(arena_alloc(to, ARENA_NODE, size), node, size);
+    copy->parent = 0;
+    for (unsigned i = 0; i < node->links; i++) {
+        if (node->link[i] != 0)
+            node_attach(to, copy, &copy->link[i], node_tree_copy(to, from, node->link[i]));
+    }
+    return copy;
+}
+
+void node_tree_check(const struct arena *arena, arena_ref root, arena_ref parent)
+{
+    if (root == 0)
+        return;
+    const struct node *node = node_at(arena, root);
+    const struct arena_class *class = arena_class_of(arena, node);
+    CHECK(class->family == ARENA_NODE && node->parent == parent);
+    CHECK(sizeof(*node) + node->links * sizeof(arena_ref) <= class->size);
+    for (unsigned i = 0; i < node->links; i++)
+        node_tree_check(arena, node->link[i], root);
+}

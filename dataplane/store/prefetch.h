@@ -1,0 +1,23 @@
+// Warms the cache for a batch of keys. Each step of each key's path (bucket, entry, root, end
+// block, packed bits) is asked for in one pass and read in the next, so the misses overlap.
+#pragma once
+
+#include "store/store.h"
+
+// What a command will read of a list. Other types need no hint.
+enum reach {
+    REACH_LEFT = 1 << 0,
+    REACH_RIGHT = 1 << 1,
+    REACH_PAGE = 1 << 2, // the whole block at that end
+};
+
+struct probe {
+    const struct store *store;
+    uint64_t hash;
+    unsigned reach;
+};
+
+#define PREFETCH_BATCH 32
+
+// `count` is PREFETCH_BATCH at most.
+void prefetch_keys(const struct probe *probes, size_t count);

@@ -1,0 +1,249 @@
+#include "store/store.h"
+
+#include "base/random.h"
+#include "store/heat.h"
+
+struct store *store_create(void *memory, size_t size, uint64_t seed)
+{
+    size_t header = roundup(sizeof(struct store), CACHE_LINE);
+    size_t fixed = roundup(header + index_directory_size(size), ARENA_PAGE_SIZE);
+    CHECK(size > fixed + 2 * arena_pages_for(0) * ARENA_PAGE_SIZE);
+
+    struct store *store = memory;
+    arena_init(&store->arena, (char *)memory + fixed, size - fixed);
+    index_init(&store->index, &store->arena, (uint32_t *)((char *)memory + header), seed);
+    store->heat_shift = 63 - __builtin_clzll(size / HEAT_TICKS_PER_TURNOVER);
+    store->random = index_hash(seed, BYTES("what clients see must not reveal the seed"));
+    return store;
+}
+
+void store_flush(struct store *store)
+{
+    arena_reset(&store->arena);
+    index_reset(&store->index);
+    store->expiring_count = 0;
+    store->flush_count++;
+}
+
+struct entry *store_random_entry(struct store *store)
+{
+    while (store->index.count > 0) {
+        struct entry *entries[INDEX_BUCKET_SLOTS];
+        uint64_t position = random_next(&store->random);
+        size_t count = index_sample(&store->index, &position, entries);
+        if (count > 0)
+            return entries[random_below(&store->random, count)];
+    }
+    return NULL;
+}
+
+void key_find(struct key *key, enum key_use use)
+{
+    struct store *store = key->store;
+    key->entry = index_find(&store->index, key->hash, key->name);
+    if (key->entry != NULL && UNLIKELY(store_has_expired(store, key->entry))) {
+        key_remove(key);
+        store->totals.expired++;
+    }
+    if (use == KEY_READ)
+        ++*(key->entry ? &store->totals.hits : &store->totals.misses);
+    if (key->entry != NULL && use != KEY_PEEK)
+        heat_raise(key->entry, store->heat_clock, use == KEY_READ ? HEAT_PER_READ : 0);
+}
+
+// What an entry is to become.
+struct shape {
+    enum value_type type;
+    bool rooted;
+    size_t value_length;
+    int64_t expiry;
+};
+
+static struct shape shape_of(const struct entry *entry)
+{
+    return (struct shape){entry->type, entry->rooted, entry_value_length(entry),
+                          entry_expiry(entry)};
+}
+
+static void write_expiry(const struct key *key, int64_t expiry)
+{
+    struct segment *segment = index_segment(&key->store->index, key->hash);
+    segment->earliest_expiry = MIN(segment->earliest_expiry, expiry);
+    store_u64(entry_expiry_field(key->entry), expiry);
+}
+
+// Gives the key a new entry, whose value is not set, and returns the old one for the caller to free.
+static struct entry *renew_entry(struct key *key, struct shape shape)
+{
+    struct store *store = key->store;
+    struct entry *old = key->entry;
+    bool is_long = key->name.length >= ENTRY_LONG_LENGTHS || shape.value_length > UINT8_MAX;
+    bool expires = shape.expiry != NO_EXPIRY;
+    size_t header = sizeof(uint32_t) * (1 + shape.rooted + is_long + 2 * expires);
+    struct entry *entry =
+        arena_alloc(&store->arena, ARENA_ENTRY, header + key->name.length + shape.value_length);
+    *entry = (struct entry){
+        .value_length = shape.value_length,
+        .key_length = is_long ? ENTRY_LONG_LENGTHS : key->name.length,
+        .rooted = shape.rooted,
+        .expires = expires,
+        .type = shape.type,
+        .heat = old ? old->heat : store->heat_clock,
+    };
+    if (shape.rooted)
+        *entry->root = 0;
+    if (is_long) {
+        entry_long_lengths(entry)[0] = key->name.length;
+        entry_long_lengths(entry)[1] = shape.value_length;
+    }
+    memcpy((char *)entry + header, key->name.data, key->name.length);
+
+    if (old != NULL)
+        index_replace(&store->index, key->hash, old, entry);
+    else
+        index_insert(&store->index, key->hash, entry);
+    store->expiring_count += expires - (old != NULL && old->expires);
+    key->entry = entry;
+    if (expires)
+        write_expiry(key, shape.expiry);
+    return old;
+}
+
+static void free_entry(struct store *store, struct entry *entry)
+{
+    if (entry->rooted)
+        node_discard(&store->arena, *entry->root);
+    arena_free(&store->arena, entry);
+}
+
+static void put(struct key *key, struct shape shape)
+{
+    key_changed(key);
+    struct entry *old = key->entry;
+    if (old != NULL && !old->rooted && !shape.rooted &&
+        entry_value_length(old) == shape.value_length &&
+        old->expires == (shape.expiry != NO_EXPIRY)) {
+        old->type = shape.type;
+        if (old->expires)
+            write_expiry(key, shape.expiry);
+    } else if ((old = renew_entry(key, shape)) != NULL) {
+        free_entry(key->store, old);
+    }
+}
+
+char *key_put_inline(struct key *key, enum value_type type, size_t length, int64_t expiry)
+{
+    put(key, (struct shape){type, false, length, expiry});
+    return entry_value(key->entry);
+}
+
+void key_put_rooted(struct key *key, enum value_type type, int64_t expiry)
+{
+    put(key, (struct shape){type, true, 0, expiry});
+}
+
+// Hands a value from one entry to another of the same store.
+static void hand_over_value(struct arena *arena, struct entry *from, struct entry *to)
+{
+    if (!from->rooted) {
+        memcpy(entry_value(to), entry_value(from),
+               MIN(entry_value_length(from), entry_value_length(to)));
+    } else if (*from->root != 0) {
+        node_attach(arena, to, to->root, node_at(arena, *from->root));
+        *from->root = 0;
+    }
+}
+
+static void reshape(struct key *key, struct shape shape)
+{
+    struct entry *old = renew_entry(key, shape);
+    hand_over_value(&key->store->arena, old, key->entry);
+    arena_free(&key->store->arena, old);
+}
+
+char *key_resize_inline(struct key *key, size_t length)
+{
+    key_changed(key);
+    struct entry *entry = key->entry;
+    const struct arena *arena = &key->store->arena;
+    size_t size = entry_value(entry) - (char *)entry + length;
+    if (arena_round(arena, ARENA_ENTRY, size) != arena_class_of(arena, entry)->size ||
+        (!entry_is_long(entry) && length > UINT8_MAX))
+        reshape(key, (struct shape){entry->type, false, length, entry_expiry(entry)});
+    else if (entry_is_long(entry))
+        entry_long_lengths(entry)[1] = length;
+    else
+        entry->value_length = length;
+    return entry_value(key->entry);
+}
+
+void key_set_expiry(struct key *key, int64_t expiry)
+{
+    key_changed(key);
+    struct shape shape = shape_of(key->entry);
+    shape.expiry = expiry;
+    if (key->entry->expires != (expiry != NO_EXPIRY))
+        reshape(key, shape);
+    else if (expiry != NO_EXPIRY)
+        write_expiry(key, expiry);
+}
+
+void key_remove(struct key *key)
+{
+    key_changed(key);
+    key->store->expiring_count -= key->entry->expires;
+    index_remove(&key->store->index, key->hash, key->entry);
+    free_entry(key->store, key->entry);
+    key->entry = NULL;
+}
+
+size_t key_copy_room(const struct key *from, const struct key *to, bool move)
+{
+    size_t room = store_room(to->store, 1, to->name.length, entry_value_length(from->entry));
+    if (from->entry->rooted && !(move && from->store == to->store))
+        room += node_tree_size(&from->store->arena, *from->entry->root);
+    return room;
+}
+
+void key_copy(struct key *from, struct key *to, bool move)
+{
+    struct arena *arena = &to->store->arena;
+    struct entry *source = from->entry;
+    put(to, shape_of(source));
+    if (source->rooted && !(move && from->store == to->store))
+        node_attach(arena, to->entry, to->entry->root,
+                    node_tree_copy(arena, &from->store->arena, *source->root));
+    else
+        hand_over_value(arena, source, to->entry);
+    if (move)
+        key_remove(from);
+}
+
+size_t store_entry_size(const struct store *store, const struct entry *entry)
+{
+    return arena_class_of(&store->arena, entry)->size +
+           (entry->rooted ? node_tree_size(&store->arena, *entry->root) : 0);
+}
+
+void store_check(struct store *store)
+{
+    while (store->arena.garbage != 0)
+        node_collect(&store->arena, UINT32_MAX);
+    arena_check(&store->arena);
+    index_check(&store->index);
+
+    size_t used_bytes = store->index.segment_count * sizeof(struct segment);
+    size_t expiring_count = 0;
+    uint64_t position = 0;
+    do {
+        struct entry *entries[INDEX_SEGMENT_SLOTS];
+        for (size_t i = index_scan(&store->index, &position, entries); i-- > 0;) {
+            const struct entry *entry = entries[i];
+            if (entry->rooted)
+                node_tree_check(&store->arena, *entry->root, arena_ref_of(&store->arena, entry));
+            used_bytes += store_entry_size(store, entry);
+            expiring_count += entry->expires;
+        }
+    } while (position != 0);
+    CHECK(used_bytes == store->arena.used_bytes && expiring_count == store->expiring_count);
+}
