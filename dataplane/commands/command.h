@@ -13,10 +13,10 @@ enum command_flag {
     COMMAND_ALL_STORES = 1 << 4, // holds every core's store
     // Uses the session, so it runs on that core, holding its store and those of the transaction.
     COMMAND_SESSION = 1 << 5,
-    COMMAND_UNQUEUED = 1 << 6,   // runs at once inside MULTI
-    COMMAND_EXEC = 1 << 7,       // runs the queued commands
-    COMMAND_SECRET = 1 << 8,     // its arguments are never recorded
-    COMMAND_NOT_REDIS = 1 << 9,  // from Twitter's fork, or Shrike's own
+    COMMAND_UNQUEUED = 1 << 6,  // runs at once inside MULTI
+    COMMAND_EXEC = 1 << 7,      // runs the queued commands
+    COMMAND_SECRET = 1 << 8,    // its arguments are never recorded
+    COMMAND_NOT_REDIS = 1 << 9, // from Twitter's fork, or Shrike's own
     // Its keys are its last arguments, each is served by itself, and it replies with a count. So
     // the engine may run it as several calls, in turns and on several cores.
     COMMAND_DIVISIBLE = 1 << 10,
@@ -63,9 +63,9 @@ struct command_family {
     size_t count;
 };
 
-#define COMMAND_FAMILY(title, group, rows)                                                         \
-    {                                                                                              \
-        title, group, rows, COUNT_OF(rows)                                                         \
+#define COMMAND_FAMILY(title, group, rows) \
+    {                                      \
+        title, group, rows, COUNT_OF(rows) \
     }
 
 static inline bool command_takes(const struct command *command, size_t argc)

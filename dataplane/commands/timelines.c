@@ -84,7 +84,8 @@ static void run_lmerge(struct call *call)
     if (!call_integer_within(call, 2 + key_count, 0, INT64_MAX, NULL, &count))
         return;
     // One more than the limit shows whether the limit cut the result.
-    struct id_selection selection = id_selection_start(call->scratch, MIN(count, MERGE_MAX_COUNT + 1));
+    struct id_selection selection =
+        id_selection_start(call->scratch, MIN(count, MERGE_MAX_COUNT + 1));
     if (!parse_merge_bounds(call, 3 + key_count, &selection))
         return;
 

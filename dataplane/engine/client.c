@@ -185,7 +185,8 @@ static void regulate_input(struct core *core, struct client *client)
         client_set_state(core, client, CLIENT_WAITING);
 }
 
-static NEVER_INLINE void receive_behind(struct core *core, struct client *client, struct bytes bytes)
+static NEVER_INLINE void receive_behind(struct core *core, struct client *client,
+                                        struct bytes bytes)
 {
     client_keep_input(core, client);
     append_input(core, client, bytes);

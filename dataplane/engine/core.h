@@ -42,8 +42,8 @@ struct client {
     uint8_t state;
     bool paused;
     bool ended;
-    bool broken;      // lost input or a reply for lack of memory; reset after the round
-    bool discarding;  // the rest of a request that was too large
+    bool broken;       // lost input or a reply for lack of memory; reset after the round
+    bool discarding;   // the rest of a request that was too large
     bool used_session; // a command may have changed it
     bool scan_is_done; // `scanner` has reached the end of the first request in `input`
     struct division division;

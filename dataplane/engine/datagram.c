@@ -76,7 +76,8 @@ static void send_reply(struct core *core, const struct datagram *datagram, bool 
     const struct byte_queue *out = &core->datagram_stream.out;
     struct bytes reply = {out->head->data, out->length};
     size_t capacity;
-    char *payload = core->transport->ops->datagram_begin(core->transport, &datagram->peer, &capacity);
+    char *payload =
+        core->transport->ops->datagram_begin(core->transport, &datagram->peer, &capacity);
     if (UNLIKELY(payload == NULL)) {
         counter_add(&core->shared->statistics.unanswered_datagrams, 1);
         return;

@@ -23,13 +23,19 @@ struct core_layout {
     size_t store;
 };
 
+// Connections are spread by a hash, so a core may get more than an even share.
+static size_t clients_per_core(const struct settings *settings)
+{
+    return MIN(settings->max_clients, settings->max_clients / settings->cores.count * 5 / 4 + 256);
+}
+
 static struct core_layout lay_out_core(const struct settings *settings)
 {
     struct core_layout layout = {.batches = sizeof(struct core)};
     layout.inbox = layout.batches + settings->cores.count * sizeof(struct batch);
     layout.clients = layout.inbox + rte_ring_get_memsize(INBOX_SLOTS);
-    layout.small_chunks = layout.clients + settings_clients_per_core(settings) * sizeof(struct client);
-    size_t small_chunks = MAX(settings_clients_per_core(settings) / 8, 256);
+    layout.small_chunks = layout.clients + clients_per_core(settings) * sizeof(struct client);
+    size_t small_chunks = MAX(clients_per_core(settings) / 8, 256);
     layout.store = roundup(layout.small_chunks + small_chunks * CHUNK_SMALL_SIZE, ARENA_PAGE_SIZE);
     return layout;
 }
@@ -59,9 +65,10 @@ static void core_init(struct engine *engine, unsigned index, char *region,
     core->call.scratch = core->scratch;
     core->batches = (struct batch *)(region + layout.batches);
     core->clients = (struct client *)(region + layout.clients);
-    core->client_capacity = settings_clients_per_core(server->settings);
+    core->client_capacity = clients_per_core(server->settings);
 
-    struct rte_ring *inbox = engine->gates[index].inbox = (struct rte_ring *)(region + layout.inbox);
+    struct rte_ring *inbox = engine->gates[index].inbox =
+        (struct rte_ring *)(region + layout.inbox);
     CHECK(rte_ring_init(inbox, "inbox", INBOX_SLOTS, 0) == 0);
     server->stores[index] =
         store_create(region + layout.store, engine->core_region_size - layout.store, server->seed);

@@ -59,8 +59,8 @@ void gather_error(struct core *core, struct turn *turn, enum request_kind kind, 
     }
     memcpy(text + length, "\r\n", sizeof("\r\n"));
     struct request *request = add_request(&core->round, turn);
-    *request = (struct request){
-        .session = request->session, .result = {text, length + 2}, .kind = kind};
+    *request =
+        (struct request){.session = request->session, .result = {text, length + 2}, .kind = kind};
     counter_add(&core->shared->statistics.total_error_replies, 1);
 }
 

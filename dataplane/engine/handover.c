@@ -52,15 +52,15 @@ static void run_batch(struct core *core, struct store *store, struct batch *batc
 static void run_inbox(struct core *core, unsigned owner, unsigned count)
 {
     struct store *store = core->server->stores[owner];
-    for (void *batch; count > 0 && rte_ring_sc_dequeue(core->engine->gates[owner].inbox, &batch) == 0;
-         count--)
+    for (void *batch;
+         count > 0 && rte_ring_sc_dequeue(core->engine->gates[owner].inbox, &batch) == 0; count--)
         run_batch(core, store, batch);
     core->call.now_ms = core->now_ms;
     store_set_time(store, core->now_ms);
 }
 
-#define FOR_EACH_STORE(owner, set)                                                                 \
-    for (store_set rest_ = (set), owner; rest_ != 0 && ((owner) = __builtin_ctzll(rest_), true);   \
+#define FOR_EACH_STORE(owner, set)                                                               \
+    for (store_set rest_ = (set), owner; rest_ != 0 && ((owner) = __builtin_ctzll(rest_), true); \
          rest_ &= rest_ - 1)
 
 static bool is_one_store(store_set stores)

@@ -21,8 +21,8 @@ static void prefetch_from(struct core *core, unsigned next)
     for (; next < round->request_count; next++) {
         const struct request *request = &round->requests[next];
         const struct route *route = &request->route;
-        if (request->kind == REQUEST_TO_RUN && route->stores & core->held &
-                                                   (store_set)1 << route->core &&
+        if (request->kind == REQUEST_TO_RUN &&
+            route->stores & core->held & (store_set)1 << route->core &&
             !probe_batch_add(&batch, core->server, request))
             break;
     }
@@ -168,7 +168,8 @@ static void postpone(struct core *core, const struct turn *turn, unsigned next)
     struct client *client = turn->client;
     const struct request *requests = core->round.requests;
     unsigned end = turn->first + turn->count;
-    while (end > next && (requests[end - 1].kind != REQUEST_ANSWERED || requests[end - 1].argc == 0))
+    while (end > next &&
+           (requests[end - 1].kind != REQUEST_ANSWERED || requests[end - 1].argc == 0))
         end--;
     for (; next < end; next++) {
         struct bytes result =

@@ -57,7 +57,7 @@ struct arena {
     uint32_t lent_page_count;
     arena_ref garbage; // trees waiting to be freed: see node.h
     size_t used_bytes;
-    size_t reserved_bytes; // sanitizer build: what is left of the reservation
+    size_t reserved_bytes;    // sanitizer build: what is left of the reservation
     uint64_t allocated_bytes; // since the start
     uint64_t sparse[(ARENA_MAX_CLASSES + 63) / 64]; // classes that may be worth compacting
     unsigned class_count;

@@ -87,7 +87,8 @@ static inline unsigned bucket_match_portable(const struct bucket *bucket, uint8_
 static inline unsigned bucket_match(const struct bucket *bucket, uint8_t tag)
 {
 #ifdef __SSE2__
-    __m128i same = _mm_cmpeq_epi8(_mm_load_si128((const __m128i *)bucket), _mm_set1_epi8((char)tag));
+    __m128i same =
+        _mm_cmpeq_epi8(_mm_load_si128((const __m128i *)bucket), _mm_set1_epi8((char)tag));
     return (unsigned)_mm_movemask_epi8(same) % (1U << INDEX_BUCKET_SLOTS);
 #else
     return bucket_match_portable(bucket, tag);

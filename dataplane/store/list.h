@@ -64,8 +64,8 @@ struct list_matches {
     uint32_t skipped; // from the end to the first match
 };
 
-struct list_matches list_find(const struct rope *list, enum side from,
-                                      const struct element *sought, uint32_t limit);
+struct list_matches list_find(const struct rope *list, enum side from, const struct element *sought,
+                              uint32_t limit);
 // Reserve list_edit_room for `matches.blocks`.
 void list_remove(const struct rope *list, enum side from, const struct element *sought,
                  struct list_matches matches);

@@ -205,8 +205,8 @@ static uint32_t distance_read(const struct list_reader *reader, uint32_t offset)
     return reader->toward == RIGHT ? position : list_length(reader->list) - 1 - position;
 }
 
-struct list_matches list_find(const struct rope *list, enum side from,
-                                      const struct element *sought, uint32_t limit)
+struct list_matches list_find(const struct rope *list, enum side from, const struct element *sought,
+                              uint32_t limit)
 {
     struct list_matches matches = {0};
     struct list_reader reader = list_read(list, from, 0, UINT32_MAX);

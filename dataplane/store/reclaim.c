@@ -140,7 +140,8 @@ bool store_make_room(struct store *store, size_t bytes, bool may_evict)
 {
     struct arena *arena = &store->arena;
     size_t needed = arena_pages_for(bytes);
-    size_t kept = arena->first_page + arena->lent_page_count + store->pinned_bytes / ARENA_PAGE_SIZE;
+    size_t kept =
+        arena->first_page + arena->lent_page_count + store->pinned_bytes / ARENA_PAGE_SIZE;
     if (needed + kept >= arena->page_count)
         return false;
     // A little extra, so that the next write of this size need not come here.

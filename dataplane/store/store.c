@@ -72,7 +72,8 @@ static void write_expiry(const struct key *key, int64_t expiry)
     store_u64(entry_expiry_field(key->entry), expiry);
 }
 
-// Gives the key a new entry, whose value is not set, and returns the old one for the caller to free.
+// Gives the key a new entry, whose value is not set, and returns the old one for the caller to
+// free.
 static struct entry *renew_entry(struct key *key, struct shape shape)
 {
     struct store *store = key->store;
