@@ -1,6 +1,7 @@
 #include "base/region.h"
 
 #include <linux/mman.h>
+#include <sanitizer/asan_interface.h>
 #include <stdint.h>
 #include <sys/mman.h>
 
@@ -43,6 +44,8 @@ void *region_map(size_t size)
 
 void region_unmap(void *region, size_t size)
 {
-    if (region != NULL)
-        munmap(region, region_footprint(size));
+    if (region == NULL)
+        return;
+    ASAN_UNPOISON_MEMORY_REGION(region, region_footprint(size));
+    munmap(region, region_footprint(size));
 }

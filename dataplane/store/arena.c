@@ -55,7 +55,6 @@ void arena_init(struct arena *arena, void *memory, size_t size)
     while (size >> arena->ref_shift > (size_t)UINT32_MAX + 1)
         arena->ref_shift++;
     arena->first_page = howmany(arena->page_count * sizeof(struct arena_page), ARENA_PAGE_SIZE);
-    ASAN_UNPOISON_MEMORY_REGION(memory, size);
     for (enum arena_family family = 0; family < ARENA_FAMILIES; family++)
         add_classes(arena, family);
     arena_reset(arena);

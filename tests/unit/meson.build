@@ -5,6 +5,9 @@ unit_tests = {
   'byte_queue': [base],
 
   'decimal': [base],
+  'list': [store],
+  'request': [resp],
+  'store': [store],
 
   'settings': [api],
   'socket_transport': [drivers],
