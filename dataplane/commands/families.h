@@ -5,6 +5,8 @@
 
 extern const struct command_family connection_commands;
 extern const struct command_family server_commands;
+extern const struct command_family info_commands;
+extern const struct command_family config_commands;
 extern const struct command_family key_commands;
 extern const struct command_family string_commands;
 

@@ -31,6 +31,8 @@ struct server_core {
     _Alignas(CACHE_LINE) struct core_statistics statistics;
     // The longest round of commands or slice of background work. Any core may set it to 0.
     struct counter longest_slice_us;
+    struct counter buffer_bytes;     // that its clients held at its last tick
+    struct core_statistics at_reset; // by CONFIG RESETSTAT; guarded by this core's store
     struct transport *transport;
     LIST_HEAD(, session) sessions; // guarded by this core's store
     _Atomic bool has_killed;       // set after a session's `killed`; then wake the transport
@@ -64,4 +66,13 @@ static inline struct key server_key(const struct server *server, struct bytes na
 static inline store_set server_all_stores(const struct server *server)
 {
     return UINT64_MAX >> (64 - server->core_count);
+}
+
+// All stores are held.
+static inline size_t server_key_count(const struct server *server)
+{
+    size_t count = 0;
+    for (unsigned core = 0; core < server->core_count; core++)
+        count += server->stores[core]->index.count;
+    return count;
 }

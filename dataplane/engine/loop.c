@@ -68,6 +68,9 @@ static void maintain(struct core *core, struct pace *pace)
     stores_hold(core, core_home(core));
     pace->store_has_work = store_maintain(store, core->server->settings->evict);
     pace->store_has_expiring_keys = store->expiring_count > 0;
+    counter_set(&core->shared->buffer_bytes,
+                core->buffers.pool.used_page_count * CHUNK_PAGE_SIZE +
+                    core->buffers.pool.used_small_count * CHUNK_SMALL_SIZE);
     if (core->now_ns >= pace->next_chore_ns || core->shared->has_killed) {
         pace->next_chore_ns = core->now_ns + CHORE_NS;
         buffer_supply_trim(&core->buffers);

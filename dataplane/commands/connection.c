@@ -1,0 +1,194 @@
+#include "commands/connection.h"
+
+#include <sodium.h>
+#include <sys/param.h>
+
+#include "commands/families.h"
+#include "commands/queueing.h"
+#include "commands/text.h"
+
+bool call_check_label(struct call *call, struct bytes label, size_t limit, const char *error)
+{
+    for (size_t i = 0; i < label.length; i++) {
+        if (label.data[i] < '!' || label.data[i] > '~')
+            return call_fail(call, error);
+    }
+    if (label.length > limit)
+        reply_error(&call->reply, "ERR the name is longer than the limit of %zu bytes", limit);
+    return label.length <= limit;
+}
+
+static void run_ping(struct call *call)
+{
+    if (call->argc == 1)
+        reply_raw(&call->reply, BYTES("+PONG\r\n"));
+    else if (call->argc == 2)
+        reply_bulk(&call->reply, call->argv[1]);
+    else
+        call_fail_arity(call);
+}
+
+static void run_echo(struct call *call)
+{
+    reply_bulk(&call->reply, call->argv[1]);
+}
+
+static void run_quit(struct call *call)
+{
+    call->session->closing = true;
+    reply_ok(&call->reply);
+}
+
+static bool needs_password(const struct call *call)
+{
+    return call->server->settings->password[0] != '\0';
+}
+
+static void run_reset(struct call *call)
+{
+    struct session *session = call->session;
+    transaction_reset(call->server, session);
+    session->protocol = 2;
+    session->authenticated = !needs_password(call);
+    session->name[0] = '\0';
+    reply_status(&call->reply, "RESET");
+}
+
+// Compares digests, so that the time taken does not tell how much of a guess was right.
+static bool is_password(const struct call *call, struct bytes guess)
+{
+    struct bytes password = bytes_of_text(call->server->settings->password);
+    uint8_t expected[crypto_generichash_BYTES];
+    uint8_t given[crypto_generichash_BYTES];
+    crypto_generichash(expected, sizeof(expected), (const uint8_t *)password.data, password.length,
+                       NULL, 0);
+    crypto_generichash(given, sizeof(given), (const uint8_t *)guess.data,
+                       MIN(guess.length, SETTINGS_MAX_PASSWORD + 1), NULL, 0);
+    return sodium_memcmp(expected, given, sizeof(given)) == 0;
+}
+
+static bool authenticate(struct call *call, struct bytes user, struct bytes password)
+{
+    if ((needs_password(call) && !is_password(call, password)) ||
+        !bytes_equal(user, BYTES("default")))
+        return call_fail(call, "WRONGPASS invalid username-password pair or user is disabled.");
+    call->session->authenticated = true;
+    return true;
+}
+
+static void run_auth(struct call *call)
+{
+    if (call->argc > 3)
+        call_fail(call, ERROR_SYNTAX);
+    else if (call->argc == 2 && !needs_password(call))
+        call_fail(call, "ERR AUTH <password> called without any password configured for the "
+                        "default user. Are you sure your configuration is correct?");
+    else if (authenticate(call, call->argc == 3 ? call->argv[1] : BYTES("default"),
+                          call->argv[call->argc - 1]))
+        reply_ok(&call->reply);
+}
+
+struct greeting {
+    int64_t protocol;
+    const struct bytes *credentials; // the user, then the password
+    const struct bytes *name;
+};
+
+static bool parse_greeting(struct call *call, struct greeting *greeting)
+{
+    const struct bytes *argv = call->argv;
+    *greeting = (struct greeting){.protocol = call->session->protocol};
+    if (call->argc > 1 && !decimal_parse(argv[1], &greeting->protocol))
+        return call_fail(call, "ERR Protocol version is not an integer or out of range");
+    if (greeting->protocol != 2 && greeting->protocol != 3)
+        return call_fail(call, "NOPROTO unsupported protocol version");
+    for (size_t at = 2; at < call->argc; at++) {
+        if (bytes_are_word(argv[at], "auth") && at + 2 < call->argc) {
+            greeting->credentials = &argv[at + 1];
+            at += 2;
+        } else if (bytes_are_word(argv[at], "setname") && at + 1 < call->argc) {
+            greeting->name = &argv[++at];
+            if (!call_check_label(call, argv[at], SESSION_MAX_NAME, ERROR_CLIENT_NAME))
+                return false;
+        } else {
+            reply_error(&call->reply, "ERR Syntax error in HELLO option '%.*s'",
+                        quoted_size(argv[at]), argv[at].data);
+            return false;
+        }
+    }
+    return true;
+}
+
+static void reply_greeting(struct reply *reply, const struct session *session)
+{
+    reply_map(reply, 7);
+    reply_text(reply, "server");
+    reply_text(reply, "redis");
+    reply_text(reply, "version");
+    reply_text(reply, REDIS_VERSION);
+    reply_text(reply, "proto");
+    reply_integer(reply, reply->protocol);
+    reply_text(reply, "id");
+    reply_integer(reply, (int64_t)session->id);
+    reply_text(reply, "mode");
+    reply_text(reply, "standalone");
+    reply_text(reply, "role");
+    reply_text(reply, "master");
+    reply_text(reply, "modules");
+    reply_array(reply, 0);
+}
+
+static void run_hello(struct call *call)
+{
+    struct session *session = call->session;
+    struct greeting greeting;
+    if (!parse_greeting(call, &greeting) ||
+        (greeting.credentials != NULL &&
+         !authenticate(call, greeting.credentials[0], greeting.credentials[1])))
+        return;
+    if (!session->authenticated) {
+        call_fail(call, "NOAUTH HELLO must be called with the client already authenticated, "
+                        "otherwise the HELLO AUTH <user> <pass> option can be used to authenticate "
+                        "the client and select the RESP protocol version at the same time");
+        return;
+    }
+    call->reply.protocol = (int)greeting.protocol;
+    reply_greeting(&call->reply, session);
+    if (!call_reply_fits(call))
+        return;
+    session->protocol = greeting.protocol;
+    if (greeting.name != NULL)
+        label_set(session->name, *greeting.name);
+}
+
+static void run_select(struct call *call)
+{
+    int64_t database;
+    if (!call_integer_within(call, 1, INT32_MIN, INT32_MAX, NULL, &database))
+        return;
+    if (database == 0)
+        reply_ok(&call->reply);
+    else
+        call_fail(call, "ERR DB index is out of range");
+}
+
+#define OPEN_TO_ALL (COMMAND_SESSION | COMMAND_NO_AUTH | COMMAND_FAST)
+
+static const struct command rows[] = {
+    {"ping", run_ping, -1, COMMAND_FAST, .syntax = "[message]",
+     .summary = "Returns PONG, or the message."},
+    {"echo", run_echo, 2, COMMAND_FAST, .syntax = "message", .summary = "Returns the message."},
+    {"hello", run_hello, -1, OPEN_TO_ALL | COMMAND_SECRET,
+     .syntax = "[protocol [AUTH user password] [SETNAME name]]",
+     .summary = "Chooses RESP2 or RESP3, and describes the server."},
+    {"auth", run_auth, -2, OPEN_TO_ALL | COMMAND_SECRET, .syntax = "[user] password",
+     .summary = "Authenticates the connection. The only user is 'default'."},
+    {"select", run_select, 2, COMMAND_FAST, .syntax = "index",
+     .summary = "Accepts 0, which is the only database."},
+    {"reset", run_reset, 1, OPEN_TO_ALL | COMMAND_UNQUEUED, .syntax = "",
+     .summary = "Returns the connection to the state in which it opened."},
+    {"quit", run_quit, -1, OPEN_TO_ALL | COMMAND_UNQUEUED, .syntax = "",
+     .summary = "Closes the connection once its replies are sent."},
+};
+
+const struct command_family connection_commands = COMMAND_FAMILY("Connection", "connection", rows);
