@@ -28,10 +28,10 @@ enum command_flag {
 // Keys are at first, first + step, ... last; a negative `last` counts from the end. With
 // `count_at`, that argument also gives a number of keys, which follow it.
 struct key_spec {
-    int8_t first;
-    int8_t last;
-    int8_t step;
-    int8_t count_at;
+    uint8_t first;
+    int16_t last;
+    uint8_t step;
+    uint8_t count_at;
 };
 
 // clang-format off

@@ -101,6 +101,7 @@ static void run_after_checks(struct call *call)
     if (call->command == NULL && looks_like_http(call)) {
         session->closing = true;
     } else if (!find_refusal(call, &code, text, sizeof(text))) {
+        CHECK(call->command != NULL);
         if (session->in_transaction && !(call->command->flags & COMMAND_UNQUEUED))
             transaction_queue(call);
         else

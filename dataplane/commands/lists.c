@@ -176,9 +176,9 @@ static void move(struct call *call, enum side from, enum side to)
     if (element.blob != 0)
         element.blob = arena_ref_of(&target.store->arena,
                                     node_tree_copy(&target.store->arena, list.arena, element.blob));
-    else
-        element = element_of_bytes((struct bytes){
-            memmove(text, value.bytes.data, value.bytes.length), value.bytes.length});
+    else if (element.data != NULL)
+        element = element_of_bytes(
+            (struct bytes){memcpy(text, element.data, element.length), element.length});
     list_trim(&list, from, 1);
     if (target.entry == NULL)
         key_put_rooted(&target, TYPE_LIST, NO_EXPIRY);

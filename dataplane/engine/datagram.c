@@ -34,7 +34,7 @@ void datagrams_init(struct core *core)
 
 static bool is_reply(struct bytes input)
 {
-    return memchr("+-:$_%", input.data[0], 6) != NULL;
+    return strchr("+-:$_%", input.data[0]) != NULL;
 }
 
 void datagram_gather(struct core *core)

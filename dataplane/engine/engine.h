@@ -14,7 +14,7 @@ size_t engine_minimum_budget(const struct settings *settings);
 struct engine *engine_create(struct settings *settings, size_t budget,
                              struct transport *const *transports, struct failure *failure);
 // Runs one core's loop on the calling thread until engine_stop, then aborts that core's streams.
-void engine_run(struct engine *engine, unsigned core);
+void engine_run(struct engine *engine, unsigned index);
 // Safe from any thread and from a signal handler.
 void engine_stop(struct engine *engine);
 // Streams that are still closing hold the engine's buffers, so destroy the transports first.

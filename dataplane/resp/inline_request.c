@@ -42,7 +42,7 @@ static bool take_word(struct splitter *splitter)
     char quote = (char)peek(splitter, 0);
     if (quote != '"' && quote != '\'')
         return true;
-    for (splitter->at++; peek(splitter, 0) != quote;) {
+    for (splitter->at++; (char)peek(splitter, 0) != quote;) {
         if (peek(splitter, 0) == 0)
             return false;
         *splitter->out++ = take_quoted(splitter, quote);

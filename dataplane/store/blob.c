@@ -62,6 +62,7 @@ struct node *blob_create(struct arena *arena, struct bytes bytes)
 
 void blob_overwrite(const struct rope *blob, size_t offset, struct bytes bytes)
 {
+    CHECK(*blob->root != 0);
     struct value_reader reader =
         value_read(value_of_blob(blob->arena, *blob->root), offset, bytes.length);
     while (bytes.length > 0) {
@@ -92,7 +93,7 @@ struct bytes value_next(struct value_reader *reader)
         return BYTES("");
     struct rope_place *place = &reader->place;
     struct bytes piece;
-    if (reader->value.blob == 0) {
+    if (place->leaf == NULL) {
         piece = (struct bytes){reader->value.bytes.data + place->offset, reader->left};
     } else {
         if (place->offset == place->leaf->weight) {

@@ -46,15 +46,18 @@ static inline struct element element_of_bytes(struct bytes bytes)
     return element;
 }
 
-// The element's bytes, which may be put in `text`.
+// The bytes of an element that is not a blob, which may be put in `text`.
+static inline struct bytes element_text(const struct element *element, char text[DECIMAL_ROOM])
+{
+    return element->data != NULL ? (struct bytes){element->data, element->length}
+                                 : (struct bytes){text, decimal_format(text, element->id)};
+}
+
 static inline struct value element_value(struct arena *arena, const struct element *element,
                                          char text[DECIMAL_ROOM])
 {
-    if (element->data != NULL)
-        return value_of_bytes((struct bytes){element->data, element->length});
-    if (element->is_id)
-        return value_of_bytes((struct bytes){text, decimal_format(text, element->id)});
-    return value_of_blob(arena, element->blob);
+    return element->blob != 0 ? value_of_blob(arena, element->blob)
+                              : value_of_bytes(element_text(element, text));
 }
 
 static inline struct node *block_node(const struct block *block)

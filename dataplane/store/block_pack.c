@@ -53,7 +53,7 @@ static void plan_text(struct plan *plan, const struct element *elements, size_t 
     enum block_format format = BLOCK_RECORDS;
     for (size_t i = 0; i < count && !is_large(&elements[i]); i++) {
         char text[DECIMAL_ROOM];
-        size_t length = element_value(NULL, &elements[i], text).bytes.length;
+        size_t length = element_text(&elements[i], text).length;
         first_length = i == 0 ? length : first_length;
         format = length == first_length ? format : BLOCK_MIXED;
         sizes[BLOCK_RECORDS] += length;
@@ -108,7 +108,7 @@ static struct block *pack_text(struct arena *arena, const struct plan *plan,
     for (size_t i = 0; i < plan->count; i++) {
         char text[DECIMAL_ROOM];
         const struct element *element = &elements[growth.side == LEFT ? plan->count - 1 - i : i];
-        struct bytes bytes = element_value(NULL, element, text).bytes;
+        struct bytes bytes = element_text(element, text);
         block->record_length = bytes.length;
         CHECK(text_block_push(block, growth.side, bytes));
     }

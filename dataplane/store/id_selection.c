@@ -89,6 +89,7 @@ static void add_ids(struct id_selection *selection, const int64_t *ids, size_t c
 static bool add_block(struct id_selection *selection, const struct block *block)
 {
     int64_t ids[BLOCK_MAX_ELEMENTS];
+    CHECK(block->count > 0);
     if (block->format == BLOCK_LARGE)
         return false;
     if (block->format == BLOCK_IDS) {
