@@ -11,7 +11,7 @@
 #pragma once
 
 #include "commands/server.h"
-#include "resp/reply.h"
+#include "resp/id_text.h"
 #include "resp/request.h"
 #include "store/blob.h"
 #include "store/buffer_supply.h"

@@ -4,8 +4,6 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#define ID_ROOM (5 + DECIMAL_ROOM)
-
 void reply_rewind(struct reply *reply)
 {
     byte_queue_rewind(reply->queue, reply->start);
@@ -31,26 +29,6 @@ void reply_raw_split(struct reply *reply, struct bytes bytes)
             reply_refill(reply, bytes.length);
     }
     reply->missing += bytes.length;
-}
-
-static char *put_id(char *at, int64_t id)
-{
-    // The header's length depends on that of the digits: 10 or more take a second digit.
-    char *digits = at + (id >= 1000000000 || id <= -100000000 ? 5 : 4);
-    size_t length = decimal_format(digits, id);
-    reply_put_number(at, '$', (int64_t)length);
-    return mempcpy(digits + length, "\r\n", 2);
-}
-
-void reply_ids(struct reply *reply, const int64_t *ids, size_t count)
-{
-    for (size_t done = 0; done < count;) {
-        char *at = reply_room(reply, ID_ROOM);
-        size_t until = MIN(count, done + (size_t)(reply->end - at) / ID_ROOM);
-        for (; done < until; done++)
-            at = put_id(at, ids[done]);
-        reply->at = at;
-    }
 }
 
 void reply_status(struct reply *reply, const char *text)

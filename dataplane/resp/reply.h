@@ -166,8 +166,6 @@ static inline void reply_text(struct reply *reply, const char *text)
     reply_bulk(reply, bytes_of_text(text));
 }
 
-// Each ID as a bulk string.
-void reply_ids(struct reply *reply, const int64_t *ids, size_t count);
 void reply_status(struct reply *reply, const char *text);
 // The text starts with its code, as in "ERR syntax error". Line breaks in it become spaces.
 void reply_error(struct reply *reply, const char *format, ...) PRINTF_LIKE(2);

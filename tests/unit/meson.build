@@ -5,6 +5,7 @@ unit_tests = {
   'byte_queue': [base],
 
   'decimal': [base],
+  'id_text': [resp],
   'list': [store],
   'request': [resp],
   'store': [store],
