@@ -3,8 +3,8 @@
 // A command has the stores of its keys to itself, and goes in this order:
 //   1. Check the arguments, and find the keys.
 //   2. call_reserve what it may allocate, and return if that is refused.
-//   3. If it writes, and its reply may be longer than CALL_SAFE_REPLY: write the reply now, and
-//      return unless call_reply_fits.
+//   3. If it writes, and its reply may be longer than CALL_SAFE_REPLY (COMMAND_RETURNS_DATA):
+//      write the reply now, and return unless call_reply_fits.
 //   4. Make its changes, which cannot fail.
 // After a refusal in 2 or 3, or a read whose reply overflowed, the executor takes the reply back,
 // finds the memory and runs the command again, or answers OOM. So a failed write changes nothing.
@@ -116,6 +116,7 @@ bool call_reserve_buffers(struct call *call, size_t bytes);
 
 static inline bool call_reply_fits(struct call *call)
 {
+    DEBUG_CHECK(command_returns_data(call->command, call->argv, call->argc));
     call->stopped_for_reply = call->reply.overflowed;
     return !call->reply.overflowed;
 }

@@ -20,6 +20,8 @@ enum command_flag {
     // Its keys are its last arguments, each is served by itself, and it replies with a count. So
     // the engine may run it as several calls, in turns and on several cores.
     COMMAND_DIVISIBLE = 1 << 10,
+    COMMAND_RETURNS_DATA = 1 << 11, // a write whose reply may be long, so it uses call_reply_fits
+    COMMAND_GET_OPTION = 1 << 12,   // the same, but only with a GET after its third argument
 };
 
 // With enum reach: the end of the list that the sign of the first index names.
@@ -71,6 +73,17 @@ struct command_family {
 static inline bool command_takes(const struct command *command, size_t argc)
 {
     return command->arity > 0 ? argc == (size_t)command->arity : argc >= (size_t)-command->arity;
+}
+
+// Whether the reply may be of any length.
+static inline bool command_returns_data(const struct command *command, const struct bytes *argv,
+                                        size_t argc)
+{
+    for (size_t i = 3; command->flags & COMMAND_GET_OPTION && i < argc; i++) {
+        if (bytes_are_word(argv[i], "get"))
+            return true;
+    }
+    return command->flags & COMMAND_RETURNS_DATA || !(command->flags & COMMAND_WRITE);
 }
 
 // Where the keys of one request are. A bad count gives none, and the command itself complains.

@@ -155,10 +155,10 @@ ALWAYS_INLINE bool attempt(struct call *call, struct byte_queue *out, void (*run
 {
     call->short_stores = 0;
     call->wanted_buffer_bytes = 0;
-    call->stopped_for_reply = false;
     reply_open(&call->reply, out, call->session->protocol);
     reply_room(&call->reply, CALL_SAFE_REPLY);
-    if (UNLIKELY(!call_reply_fits(call)))
+    call->stopped_for_reply = call->reply.overflowed;
+    if (UNLIKELY(call->stopped_for_reply))
         return false;
     run(call);
     return LIKELY(!call->reply.overflowed && !call->stopped_for_reply && call->short_stores == 0);

@@ -411,6 +411,7 @@ static void run_lpos(struct call *call)
 }
 
 #define PUSHES (COMMAND_WRITE | COMMAND_GROWS | COMMAND_FAST)
+#define POPS (COMMAND_WRITE | COMMAND_RETURNS_DATA)
 
 static const struct command rows[] = {
     {"lpush", run_lpush, -3, PUSHES, ONE_KEY, REACH_LEFT, .syntax = "key element [element ...]",
@@ -421,17 +422,17 @@ static const struct command rows[] = {
      .summary = "Pushes on the left, only if the list exists."},
     {"rpushx", run_rpushx, -3, PUSHES, ONE_KEY, REACH_RIGHT, .syntax = "key element [element ...]",
      .summary = "Pushes on the right, only if the list exists."},
-    {"lpop", run_lpop, -2, COMMAND_WRITE | COMMAND_FAST, ONE_KEY, REACH_LEFT,
-     .syntax = "key [count]", .summary = "Removes and returns elements from the left."},
-    {"rpop", run_rpop, -2, COMMAND_WRITE | COMMAND_FAST, ONE_KEY, REACH_RIGHT,
-     .syntax = "key [count]", .summary = "Removes and returns elements from the right."},
-    {"lmpop", run_lmpop, -4, COMMAND_WRITE, .keys = {.count_at = 1},
+    {"lpop", run_lpop, -2, POPS | COMMAND_FAST, ONE_KEY, REACH_LEFT, .syntax = "key [count]",
+     .summary = "Removes and returns elements from the left."},
+    {"rpop", run_rpop, -2, POPS | COMMAND_FAST, ONE_KEY, REACH_RIGHT, .syntax = "key [count]",
+     .summary = "Removes and returns elements from the right."},
+    {"lmpop", run_lmpop, -4, POPS, .keys = {.count_at = 1},
      .syntax = "numkeys key [key ...] LEFT|RIGHT [COUNT count]",
      .summary = "Pops from the first of these lists that exists."},
-    {"lmove", run_lmove, 5, COMMAND_WRITE | COMMAND_GROWS, TWO_KEYS, REACH_LEFT | REACH_RIGHT,
+    {"lmove", run_lmove, 5, POPS | COMMAND_GROWS, TWO_KEYS, REACH_LEFT | REACH_RIGHT,
      .syntax = "source destination LEFT|RIGHT LEFT|RIGHT",
      .summary = "Pops from one list and pushes on another, as one step."},
-    {"rpoplpush", run_rpoplpush, 3, COMMAND_WRITE | COMMAND_GROWS, TWO_KEYS, REACH_RIGHT,
+    {"rpoplpush", run_rpoplpush, 3, POPS | COMMAND_GROWS, TWO_KEYS, REACH_RIGHT,
      .syntax = "source destination", .summary = "LMOVE from the right to the left."},
     {"llen", run_llen, 2, COMMAND_FAST, ONE_KEY, .syntax = "key",
      .summary = "Returns the length of a list."},

@@ -26,6 +26,6 @@ bool buffers_append(struct core *core, struct byte_queue *queue, struct bytes by
 size_t client_buffered_bytes(const struct client *client)
 {
     const struct transaction *transaction = &client->session.transaction;
-    return client->input.length + client->early_replies.length + client->stream->out.length +
-           transaction->queued.length + transaction->watches.length;
+    return client->input.length + client->stream->out.length + transaction->queued.length +
+           transaction->watches.length;
 }

@@ -71,8 +71,7 @@ static void on_opened(struct stream_handler *handler, struct stream *stream)
         TAILQ_REMOVE(&core->unused, client, queue);
     else
         client = &core->clients[core->clients_ever_used++];
-    *client = (struct client){
-        .stream = stream, .state = CLIENT_IDLE, .input = empty, .early_replies = empty};
+    *client = (struct client){.stream = stream, .state = CLIENT_IDLE, .input = empty};
     stream->owner = client;
 
     struct session *session = &client->session;
@@ -92,7 +91,6 @@ static void forget(struct core *core, struct client *client)
     LIST_REMOVE(&client->session, peers);
     stores_release(core);
     byte_queue_clear(&client->input);
-    byte_queue_clear(&client->early_replies);
     if (core->favoured == client)
         core->favoured = NULL;
     client_set_state(core, client, CLIENT_FREE);

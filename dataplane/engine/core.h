@@ -48,9 +48,6 @@ struct client {
     bool scan_is_done; // `scanner` has reached the end of the first request in `input`
     struct division division;
     struct byte_queue input;
-    // Replies to requests that other cores had run when an earlier one had to wait: for each
-    // request in `input`, a 32-bit length and the reply, or 0 if it has still to run.
-    struct byte_queue early_replies;
     struct request_scanner scanner;
     struct byte_cursor scan_cursor;
     struct session session;
@@ -85,6 +82,9 @@ struct turn {
     const struct datagram *datagram; // set for the core's `datagram_client`
     uint16_t first;
     uint16_t count;
+    uint16_t handed; // the first so many have been answered in batches
+    uint16_t sent;   // the next so many are in batches now
+    bool stays;      // the rest run on this core
 };
 
 struct round {

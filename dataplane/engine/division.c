@@ -32,7 +32,7 @@ bool division_is_due(const struct core *core, const struct client *client,
             return false;
     }
     return core->server->settings->evict && !client->session.in_transaction &&
-           client->early_replies.length == 0 && prefix_bytes(request) <= PREFIX_MAX_BYTES;
+           prefix_bytes(request) <= PREFIX_MAX_BYTES;
 }
 
 // Writes a part for each store that has any of these keys, and returns how many.

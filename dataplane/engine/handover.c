@@ -5,6 +5,12 @@
 // How long a sender leaves a batch to a core that is awake, before it runs the batch itself.
 #define PATIENCE_NS (20 * NS_PER_US)
 #define WORTH_WAKING 32
+#define WORTH_ANOTHER_WAIT 16
+// Holds any error, and the reply of any write that does not return data.
+#define SHORT_REPLY_ROOM (REPLY_MAX_ERROR + CALL_SAFE_REPLY)
+
+_Static_assert(ROUND_RESULTS_SIZE / ROUND_MAX_REQUESTS > SHORT_REPLY_ROOM + CACHE_LINE,
+               "a batch has room for short replies");
 
 bool request_execute(struct core *core, const struct request *request, struct byte_queue *out)
 {
@@ -31,20 +37,19 @@ static void run_batch(struct core *core, struct store *store, struct batch *batc
     core->call.supply = NULL;
     store_set_time(store, batch->now_ms);
 
-    // A reply that does not fit is left to the sender, with that connection's later requests.
-    const struct session *left_behind = NULL;
+    // Each request leaves room for short replies to those after it.
+    batch->results->capacity -= batch->count * SHORT_REPLY_ROOM;
     size_t prefetched = 0;
     for (size_t i = 0; i < batch->count; i++) {
         if (i == prefetched)
             prefetched = prefetch_batch(core, batch, i);
         struct request *request = batch->requests[i];
         size_t start = results.length;
-        if (request->session == left_behind || !request_execute(core, request, &results)) {
-            left_behind = request->session;
-            continue;
+        batch->results->capacity += SHORT_REPLY_ROOM;
+        if (request_execute(core, request, &results)) {
+            request->result = (struct bytes){batch->results->data + start, results.length - start};
+            request->kind = REQUEST_ANSWERED;
         }
-        request->result = (struct bytes){batch->results->data + start, results.length - start};
-        request->kind = REQUEST_ANSWERED;
     }
     atomic_store_explicit(&batch->done, true, memory_order_release);
 }
@@ -123,33 +128,53 @@ bool handover_serve(struct core *core)
     return try_serving(core, core->index);
 }
 
-// Batches a turn's requests, up to the first that must see all those before it done.
-static store_set batch_turn(struct core *core, const struct turn *turn)
+static bool can_be_handed_over(const struct request *request)
 {
-    const struct client *client = turn->client;
-    if (!client->session.authenticated || client->session.in_transaction ||
-        client->early_replies.length > 0)
+    const struct route *route = &request->route;
+    return request->kind == REQUEST_TO_RUN && route->stores != 0 && is_one_store(route->stores) &&
+           !(route->command->flags & (COMMAND_SESSION | COMMAND_ALL_STORES));
+}
+
+// Batches the next requests of a turn. One whose reply may not fit may come back not run, and then
+// nothing after it may have had an effect. So only reads can follow it, since they can be redone.
+static store_set batch_turn(struct core *core, struct turn *turn)
+{
+    const struct session *session = &turn->client->session;
+    turn->sent = 0;
+    if (turn->stays || !session->authenticated || session->in_transaction)
         return 0;
     store_set stores = 0;
-    for (unsigned i = turn->first; i < turn->first + turn->count; i++) {
-        struct request *request = &core->round.requests[i];
-        const struct route *route = &request->route;
-        if (request->kind != REQUEST_TO_RUN || route->command == NULL ||
-            route->command->flags & (COMMAND_SESSION | COMMAND_ALL_STORES) ||
-            !is_one_store(route->stores))
+    bool may_come_back = false;
+    for (unsigned i = turn->handed; i < turn->count; i++, turn->sent++) {
+        struct request *request = &core->round.requests[turn->first + i];
+        if (!can_be_handed_over(request))
             break;
-        if (route->stores == 0)
-            continue;
-        struct batch *batch = &core->batches[__builtin_ctzll(route->stores)];
+        const struct command *command = request->route.command;
+        if (may_come_back && command->flags & COMMAND_WRITE)
+            break;
+        may_come_back = command_returns_data(command, request->argv, request->argc);
+        struct batch *batch = &core->batches[__builtin_ctzll(request->route.stores)];
         batch->requests[batch->count++] = request;
-        stores |= route->stores;
+        stores |= request->route.stores;
     }
     return stores;
 }
 
-static void send_batches(struct core *core, store_set stores, bool spans_stores)
+static void accept_answers(struct core *core, struct turn *turn)
 {
-    char *results = core->round_results;
+    struct request *request = &core->round.requests[turn->first + turn->handed];
+    for (unsigned i = 0; i < turn->sent; i++) {
+        turn->stays |= request[i].kind == REQUEST_TO_RUN;
+        if (turn->stays)
+            request[i].kind = REQUEST_TO_RUN;
+        else
+            turn->handed++;
+    }
+}
+
+// Returns the end of the memory, from `results` on, that the batches have for their replies.
+static char *send_batches(struct core *core, store_set stores, bool spans_stores, char *results)
+{
     size_t share = ROUND_RESULTS_SIZE / core->round.request_count / CACHE_LINE * CACHE_LINE;
     FOR_EACH_STORE (owner, stores) {
         struct batch *batch = &core->batches[owner];
@@ -165,6 +190,7 @@ static void send_batches(struct core *core, store_set stores, bool spans_stores)
     FOR_EACH_STORE (owner, stores)
         CHECK(rte_ring_mp_enqueue(core->engine->gates[owner].inbox, &core->batches[owner]) == 0);
     order_leave(core->engine, spans_stores);
+    return results;
 }
 
 static void await_batch(struct core *core, unsigned owner, uint64_t deadline_ns)
@@ -182,26 +208,36 @@ static void await_batch(struct core *core, unsigned owner, uint64_t deadline_ns)
         if (!handover_serve(core) && !(takes_over && try_serving(core, owner)))
             spin_pause(&spins);
     }
-    batch->count = 0;
 }
 
 void handover_round(struct core *core)
 {
-    store_set stores = 0;
-    bool spans_stores = false;
-    for (unsigned i = 0; i < core->round.turn_count; i++) {
-        store_set of_turn = batch_turn(core, &core->round.turns[i]);
-        spans_stores |= !is_one_store(of_turn);
-        stores |= of_turn;
+    struct round *round = &core->round;
+    char *results = core->round_results;
+    for (unsigned least = 1;; least = WORTH_ANOTHER_WAIT) {
+        store_set stores = 0;
+        bool spans_stores = false;
+        unsigned count = 0;
+        for (unsigned i = 0; i < round->turn_count; i++) {
+            store_set of_turn = batch_turn(core, &round->turns[i]);
+            spans_stores |= !is_one_store(of_turn);
+            stores |= of_turn;
+            count += round->turns[i].sent;
+        }
+        bool is_worthwhile = stores & ~core_home(core) && count >= least;
+        if (is_worthwhile) {
+            stores_release(core);
+            results = send_batches(core, stores, spans_stores, results);
+            handover_serve(core);
+            uint64_t deadline_ns = clock_monotonic_ns() + PATIENCE_NS;
+            FOR_EACH_STORE (owner, stores)
+                await_batch(core, owner, deadline_ns);
+            for (unsigned i = 0; i < round->turn_count; i++)
+                accept_answers(core, &round->turns[i]);
+        }
+        FOR_EACH_STORE (owner, stores)
+            core->batches[owner].count = 0;
+        if (!is_worthwhile)
+            return;
     }
-    if ((stores & ~core_home(core)) == 0) {
-        core->batches[core->index].count = 0;
-        return;
-    }
-    stores_release(core);
-    send_batches(core, stores, spans_stores);
-    handover_serve(core);
-    uint64_t deadline_ns = clock_monotonic_ns() + PATIENCE_NS;
-    FOR_EACH_STORE (owner, stores)
-        await_batch(core, owner, deadline_ns);
 }

@@ -1,11 +1,15 @@
 #include "engine/round.h"
 
+#include <sys/param.h>
+
 #include "engine/buffers.h"
 #include "engine/client.h"
 #include "engine/datagram.h"
 #include "engine/division.h"
 #include "engine/gather.h"
 #include "engine/handover.h"
+
+#define STORES_TAKEN_AHEAD 4
 
 enum step {
     STEP_DONE,
@@ -29,6 +33,24 @@ static void prefetch_from(struct core *core, unsigned next)
     if (batch.count > 1)
         prefetch_keys(batch.probes, batch.count);
     core->round.prefetched = next;
+}
+
+// Also takes the stores of the next requests, if few, rather than change locks for each.
+static void take_stores_from(struct core *core, unsigned index)
+{
+    const struct round *round = &core->round;
+    store_set stores = round->requests[index].route.stores;
+    for (unsigned i = index + 1; i < MIN(round->request_count, index + PREFETCH_BATCH) &&
+                                 stores != server_all_stores(core->server);
+         i++) {
+        const struct request *request = &round->requests[i];
+        if (request->kind != REQUEST_TO_RUN ||
+            __builtin_popcountll(stores | request->route.stores) > STORES_TAKEN_AHEAD)
+            break;
+        stores |= request->route.stores;
+    }
+    stores_take(core, stores);
+    core->round.prefetched = index;
 }
 
 // Runs a request whose reply needs more pages than the pool has.
@@ -108,24 +130,6 @@ static enum step copy_result(struct core *core, struct client *client, struct by
     return STEP_DONE;
 }
 
-// True if the request had been run already, and its reply has now been given.
-static bool give_early_reply(struct core *core, struct client *client)
-{
-    struct byte_queue *early = &client->early_replies;
-    struct byte_cursor cursor = byte_queue_seek(early, 0);
-    uint32_t length;
-    byte_cursor_copy(&cursor, &length, sizeof(length));
-    if (length == 0)
-        return false;
-    for (size_t left = length; left > 0;) {
-        struct bytes piece = byte_cursor_next(&cursor, left);
-        copy_result(core, client, piece);
-        left -= piece.length;
-    }
-    byte_queue_drop(early, sizeof(length) + length);
-    return true;
-}
-
 ALWAYS_INLINE enum step run_request(struct core *core, struct client *client, unsigned index)
 {
     const struct request *request = &core->round.requests[index];
@@ -137,57 +141,30 @@ ALWAYS_INLINE enum step run_request(struct core *core, struct client *client, un
     if (UNLIKELY(command == NULL || command->flags & COMMAND_SESSION ||
                  client->session.in_transaction))
         return run_on_session(core, client, request);
-    stores_hold(core, request->route.stores);
+    if (UNLIKELY(request->route.stores & ~core->held))
+        take_stores_from(core, index);
     if (UNLIKELY(index >= core->round.prefetched))
         prefetch_from(core, index);
     return run_holding(core, client, request, request->route.stores);
 }
 
-// For a client with early replies, or in the middle of a divided request.
-static NEVER_INLINE enum step run_request_slowly(struct core *core, struct client *client,
-                                                 unsigned index)
+static NEVER_INLINE enum step run_part(struct core *core, struct client *client, unsigned index)
 {
     struct byte_queue *out = &client->stream->out;
     struct byte_mark start = byte_queue_mark(out);
-    bool has_early = client->early_replies.length > 0;
-    if (!has_early || !give_early_reply(core, client)) {
-        enum step step = run_request(core, client, index);
-        if (step != STEP_DONE)
-            return step;
-        if (has_early)
-            byte_queue_drop(&client->early_replies, sizeof(uint32_t));
-    }
-    if (client->division.parts_left > 0 && out->length > start.length)
+    enum step step = run_request(core, client, index);
+    if (out->length > start.length)
         division_collect(client, out, start);
-    return STEP_DONE;
-}
-
-// The requests from `next` on stay in the input, to be parsed again. Some may have run elsewhere.
-static void postpone(struct core *core, const struct turn *turn, unsigned next)
-{
-    struct client *client = turn->client;
-    const struct request *requests = core->round.requests;
-    unsigned end = turn->first + turn->count;
-    while (end > next &&
-           (requests[end - 1].kind != REQUEST_ANSWERED || requests[end - 1].argc == 0))
-        end--;
-    for (; next < end; next++) {
-        struct bytes result =
-            requests[next].kind == REQUEST_ANSWERED ? requests[next].result : BYTES("");
-        uint32_t length = result.length;
-        client->broken |= !buffers_append(core, &client->early_replies,
-                                          (struct bytes){(char *)&length, sizeof(length)}) ||
-                          !buffers_append(core, &client->early_replies, result);
-    }
-    client_restart_scan(client);
+    return step;
 }
 
 static void finish_client(struct core *core, const struct turn *turn, unsigned next, size_t written,
                           enum step step)
 {
     struct client *client = turn->client;
+    // Requests that did not run stay in the input, to be parsed again.
     if (UNLIKELY(next < turn->first + turn->count))
-        postpone(core, turn, next);
+        client_restart_scan(client);
     if (written > 0) {
         core->transport->ops->send(core->transport, client->stream);
         counter_add(&core->shared->statistics.total_net_output_bytes, written);
@@ -206,12 +183,11 @@ static void run_turn(struct core *core, const struct turn *turn)
     unsigned next = turn->first;
     unsigned end = turn->first + turn->count;
     enum step step = STEP_DONE;
-    for (; next < end && out->length < CLIENT_OUTPUT_LIMIT &&
-           !(client->session.closing | client->broken);
-         next++) {
-        step = LIKELY(client->early_replies.length + client->division.parts_left == 0)
-                   ? run_request(core, client, next)
-                   : run_request_slowly(core, client, next);
+    for (; next < end && !(client->session.closing | client->broken); next++) {
+        if (UNLIKELY(out->length >= CLIENT_OUTPUT_LIMIT) && next >= turn->first + turn->handed)
+            break;
+        step = LIKELY(client->division.parts_left == 0) ? run_request(core, client, next)
+                                                        : run_part(core, client, next);
         if (UNLIKELY(step != STEP_DONE))
             break;
         consumed += core->round.requests[next].length;

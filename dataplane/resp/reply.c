@@ -40,7 +40,7 @@ void reply_status(struct reply *reply, const char *text)
 
 void reply_error(struct reply *reply, const char *format, ...)
 {
-    char line[1024] = "-";
+    char line[REPLY_MAX_ERROR - 1] = "-";
     va_list arguments;
     va_start(arguments, format);
     size_t length = 1 + vsnprintf(line + 1, sizeof(line) - 1, format, arguments);

@@ -10,6 +10,7 @@
 
 // The most that reply_room gives.
 #define REPLY_MAX_ROOM 512
+#define REPLY_MAX_ERROR 1024
 
 struct reply {
     char *at;

@@ -65,8 +65,12 @@ def test_a_renamed_key_or_a_moved_element_is_always_in_one_place(node):
 
 
 def test_a_pipeline_takes_effect_in_its_order(node):
-    def write_in_order(wire, _):
-        wire.pipeline(*[["INCR", key] for key in KEYS] * 10)
+    Wire(node).call("SET", "big", "x" * 100_000)
+
+    def write_in_order(wire, number):
+        commands = [["INCR", key] for key in KEYS] * 10
+        commands.insert(number % len(commands), ["GET", "big"])
+        wire.pipeline(*commands)
 
     def read_backwards(wire, _):
         replies = wire.pipeline(*[["GET", key] for key in reversed(KEYS)] * 10)
