@@ -49,7 +49,7 @@ bool endpoint_parse(const char *text, uint16_t default_port, union endpoint *end
         return fail_with(failure, "cannot resolve '%s': %s", name, gai_strerror(error));
     // For a name with both kinds of address, such as localhost, clients try IPv4.
     const struct addrinfo *chosen = found;
-    for (const struct addrinfo *other = found; other != NULL; other = other->ai_next) {
+    for (const struct addrinfo *other = found->ai_next; other != NULL; other = other->ai_next) {
         if (chosen->ai_family != AF_INET && other->ai_family == AF_INET)
             chosen = other;
     }
