@@ -185,8 +185,10 @@ bool port_plan_fail_probe(const struct port_plan *plan, struct failure *failure)
 {
     const char *name = plan->name;
     if (!plan->is_pci)
-        return fail_with(failure, "cannot open the device %s; %scheck its name and arguments", name,
-                         geteuid() != 0 ? "use sudo, or " : "");
+        return fail_with(failure,
+                         "cannot open the device %s; check its name and arguments, and that this "
+                         "process has root's privileges",
+                         name);
     char path[128];
     char target[256] = "no driver";
     snprintf(path, sizeof(path), "/sys/bus/pci/devices/%s/driver", name);

@@ -1,0 +1,250 @@
+"""The DPDK ports and the network stack, against the Linux kernel."""
+
+import contextlib
+import os
+import random
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+from scapy.config import conf
+from scapy.layers.inet import ICMP, IP, TCP
+from scapy.layers.l2 import ARP, Dot1Q, Ether
+from scapy.packet import Raw
+from scapy.sendrecv import srp1
+
+from harness import run, wait_until
+
+NEAR, FAR = "10.0.0.1", "10.0.0.2"
+NEAR_MAC, FAR_MAC = "02:00:00:00:00:01", "02:00:00:00:00:02"
+AF_PACKET = "net_af_packet0,iface=far"
+VALUE = random.Random(1).randbytes(1 << 20)
+
+
+def ip(words):
+    return run("ip", *words.split())
+
+
+@pytest.fixture
+def cable():
+    """A veth pair: `near` is the kernel's end, and `far` is for a node."""
+    queues = "numrxqueues 2 numtxqueues 2"
+    ip(f"link add near address {NEAR_MAC} {queues} type veth peer far address {FAR_MAC} {queues}")
+    ip("link set far arp off up")
+    ip(f"address add {NEAR}/24 dev near")
+    ip("link set near up")
+    run("ethtool", "-K", "near", "tx", "off")
+    conf.ifaces.reload()
+    yield
+    ip("link del near")
+
+
+@pytest.fixture
+def start_device(cable, start_node):
+    return lambda device, *flags, **options: start_node(
+        "--device", device, "--address", f"{FAR}/24", "--no-auth", *flags, **options)
+
+
+@pytest.fixture
+def firewall():
+    yield lambda rules: run("nft", "-f", "-", input=rules)
+    run("nft", "flush", "ruleset")
+
+
+def exchange(node, connections=8, value=VALUE):
+    """Moves a large value both ways, on enough connections to reach every core."""
+    for i in range(connections):
+        client = node.client()
+        assert client.set(f"key{i}", value)
+        assert client.get(f"key{i}") == value
+    return client.info("all")
+
+
+def ping(address, size=56):
+    run("ping", "-c", 3, "-i", 0.01, "-w", 5, "-M", "do", "-s", size, address)
+
+
+@pytest.mark.parametrize("cores", [1, 2, 4])
+def test_the_private_link(start_node, cores):
+    node = start_node(cores=cores)
+    ping(node.host)
+    assert "02:00:7f:4d:00:02" in ip(f"neighbour show {node.host}")
+    info = exchange(node)
+    assert (info["frames_handed_over"] > 0) == (cores > 1)
+    assert info["icmp_echoes"] >= 3
+    assert info["drop_tcp_checksum"] == 0
+    assert f"{node.host}:{node.port}" not in run("ss", "--listening", "--tcp", "--numeric")
+
+
+def test_the_private_link_without_xdp(start_node):
+    node = start_node(cores=2, prefix=["setpriv", "--bounding-set", "-bpf,-sys_admin"])
+    assert "xdp" not in ip("link show shrike0-port")
+    exchange(node)
+
+
+def test_the_private_link_with_jumbo_frames(start_node):
+    node = start_node("--mtu", 9000)
+    ping(node.host, 9000 - 28)
+    exchange(node)
+
+
+def test_a_closed_port_refuses(start_node):
+    node = start_node()
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection((node.host, node.port + 1), 5)
+
+
+@pytest.mark.parametrize("device, cores, queues", [
+    (AF_PACKET, 1, 1),
+    (AF_PACKET + ",qpairs=2", 2, 2),
+    (AF_PACKET + ",qpairs=2", 3, 2),
+])
+def test_a_device(start_device, device, cores, queues):
+    node = start_device(device, cores=cores)
+    ping(FAR)
+    assert exchange(node)["port_queues"] == queues
+
+
+def test_af_xdp_with_two_queues(start_device):
+    if subprocess.run(["setpriv", "--inh-caps", "+bpf", "true"], capture_output=True).returncode:
+        pytest.skip("XDP needs CAP_BPF")
+    assert exchange(start_device("net_af_xdp0,iface=far,queue_count=2", cores=2))["port_queues"] == 2
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/net/tun"), reason="the kernel has no tap")
+def test_tap(start_node):
+    node = start_node("--device", "net_tap0,iface=tap0", "--address", f"{FAR}/24", "--no-auth",
+                      cores=2)
+    ip(f"address add {NEAR}/24 dev tap0")
+    ping(FAR)
+    exchange(node)
+
+
+def test_a_device_with_rss_starts(start_node):
+    node = start_node("--device", "net_null0,no-rx=1", "--address", f"{FAR}/24", "--no-auth",
+                      cores=2)
+    assert node.host == FAR
+
+
+def test_jumbo_frames(start_device):
+    ip("link set near mtu 9000")
+    ip("link set far mtu 9000")
+    node = start_device(AF_PACKET, "--mtu", 9000)
+    ping(FAR, 9000 - 28)
+    connection = node.connect()
+    assert connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG) > 8900
+    exchange(node)
+
+
+def test_a_link_that_goes_down_and_up(start_device):
+    client = start_device(AF_PACKET).client(single_connection_client=True)
+    client.set("key", "value")
+    ip("link set far down")
+    ip("link set far up")
+    assert client.get("key") == b"value"
+
+
+@pytest.mark.parametrize("cores", [1, 2])
+def test_a_vlan(start_device, cores):
+    start_device(AF_PACKET, "--vlan", 7, cores=cores)
+
+    def ask(header, packet, timeout=5):
+        return srp1(header / packet, iface="near", timeout=timeout, verbose=False)
+
+    ethernet = Ether(src=NEAR_MAC, dst=FAR_MAC)
+    tagged = ethernet / Dot1Q(vlan=7)
+    question = ARP(hwsrc=NEAR_MAC, psrc="10.0.0.9", pdst=FAR)
+    answer = ask(tagged, question)
+    assert (answer[Dot1Q].vlan, answer[ARP].hwsrc) == (7, FAR_MAC)
+    answer = ask(tagged, IP(src="10.0.0.9", dst=FAR) / TCP(dport=6379, flags="S"))
+    assert (answer[Dot1Q].vlan, answer[TCP].flags) == (7, "SA")
+    assert ask(ethernet, question, 0.1) is None
+    assert ask(ethernet / Dot1Q(vlan=8), question, 0.1) is None
+
+
+@contextlib.contextmanager
+def distant_host():
+    """A host at 10.0.1.2, which this namespace routes to. Yields the words that run a command."""
+    with subprocess.Popen(["unshare", "--net", "sh", "-c", "echo; read _"], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE) as holder:
+        holder.stdout.readline()
+        enter = ["nsenter", "--net", "--target", str(holder.pid)]
+        ip(f"link add router type veth peer host netns {holder.pid}")
+        try:
+            for words in ["address add 10.0.1.2/24 dev host", "link set host up",
+                          "route add 10.0.0.0/24 via 10.0.1.1"]:
+                run(*enter, "ip", *words.split())
+            ip("address add 10.0.1.1/24 dev router")
+            ip("link set router up")
+            for name in ["near", "router"]:
+                Path(f"/proc/sys/net/ipv4/conf/{name}/forwarding").write_text("1")
+            yield enter
+        finally:
+            ip("link del router")
+
+
+@pytest.mark.parametrize("cores", [1, 2])
+def test_a_gateway_and_a_narrow_path(start_device, cores):
+    client = start_device(AF_PACKET, "--gateway", NEAR, cores=cores).client()
+    value = "x" * 100_000
+    client.set("key", value)
+    with distant_host() as enter:
+        assert run(*enter, "redis-cli", "-h", FAR, "get", "key") == value + "\n"
+        assert client.info("all")["icmp_path_mtu_cuts"] == 0
+        ip("route add 10.0.1.2 dev router mtu lock 1000")
+        assert run(*enter, "redis-cli", "-h", FAR, "get", "key") == value + "\n"
+    assert client.info("all")["icmp_path_mtu_cuts"] > 0
+
+
+@pytest.mark.parametrize("cores", [1, 2])
+def test_loss_in_both_directions(start_node, firewall, cores):
+    node = start_node("--mtu", 1500, cores=cores)
+    # So that a drop takes one segment, not a whole train of them.
+    ip("link set shrike0 gso_max_segs 1")
+    firewall("""table netdev lossy {
+        chain in { type filter hook ingress device shrike0 priority 0; numgen inc mod 29 7 drop; }
+        chain out { type filter hook egress device shrike0 priority 0; numgen inc mod 31 7 drop; }
+    }""")
+    info = exchange(node, connections=3)
+    assert info["tcp_retransmits"] > 0 and info["tcp_out_of_order"] > 0
+
+
+@pytest.mark.parametrize("cores", [1, 2])
+def test_bad_frames_are_counted_by_reason(start_device, cores):
+    client = start_device(AF_PACKET, cores=cores).client()
+    ethernet = Ether(src=NEAR_MAC, dst=FAR_MAC)
+
+    def packet(**fields):
+        return ethernet / IP(**{"src": NEAR, "dst": FAR, **fields})
+
+    frames = {
+        "drop_other_mac": Ether(src=NEAR_MAC, dst="02:00:00:00:00:09") / IP(src=NEAR, dst=FAR),
+        "drop_other_vlan": ethernet / Dot1Q(vlan=5) / IP(src=NEAR, dst=FAR),
+        "drop_ip_checksum": packet(chksum=1) / ICMP(),
+        "drop_ip_malformed": packet(ihl=3) / ICMP(),
+        "drop_ip_other_address": packet(dst="10.0.0.3") / ICMP(),
+        "drop_ip_fragment": packet(flags="MF") / ICMP(),
+        "drop_ip_protocol": packet(proto=253) / Raw(bytes(20)),
+        "drop_icmp_checksum": packet() / ICMP(chksum=1),
+        "drop_tcp_checksum": packet() / TCP(dport=6379, chksum=1),
+        "drop_tcp_malformed": packet() / TCP(dport=6379, dataofs=15),
+    }
+    with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as wire:
+        wire.bind(("near", 0))
+        for reason, frame in frames.items():
+            before = client.info("all")[reason]
+            wire.send(bytes(frame))
+            wait_until(lambda: client.info("all")[reason] > before)
+
+
+def test_connections_and_buffers_come_back(node):
+    client = node.client()
+    before = client.info("all")
+    for _ in range(200):
+        with node.connect() as connection:
+            connection.sendall(b"PING\r\n")
+            assert connection.recv(100) == b"+PONG\r\n"
+    wait_until(lambda: client.info("all")["tcp_connections"] == before["tcp_connections"])
+    if node.transport == "dpdk":
+        assert client.info("all")["port_buffers_in_use"] < before["port_buffers_in_use"] + 50
