@@ -54,7 +54,7 @@ static const struct setting table[] = {
      .initial = "10000", .least = -1, .most = INT64_MAX, .live = true,
      .help = "SLOWLOG records commands that take this many microseconds; -1 for none."},
     {"slowlog-max-len", &setting_live_number, FIELD(slowlog_max_len), "COUNT", .initial = "128",
-     .most = INT64_MAX, .live = true, .help = "The most entries that SLOWLOG keeps."},
+     .most = SETTINGS_MAX_SLOWLOG, .live = true, .help = "The most entries that SLOWLOG keeps."},
     {"verbose", &setting_switch, FIELD(verbose), .initial = "no",
      .help = "Show DPDK's own log, to find out why a port does not start."},
 

@@ -11,6 +11,7 @@
 #define SETTINGS_MAX_SUBNETS 16
 #define SETTINGS_MAX_PASSWORD 512
 #define SETTINGS_MAX_VALUE 1024
+#define SETTINGS_MAX_SLOWLOG 1024
 
 struct core_list {
     unsigned count;

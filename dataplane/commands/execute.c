@@ -4,10 +4,14 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "base/clock.h"
 #include "commands/queueing.h"
 
 // As much of a user's text as Redis quotes in an error.
 #define QUOTED_LIMIT 128
+// A COMMAND_FAST command with a request this short, and a short reply, takes less than this time.
+#define SHORT_REQUEST 4096
+#define QUICK_COMMAND_US 100
 
 struct route route_request(const struct server *server, const struct bytes *argv, size_t argc)
 {
@@ -185,11 +189,30 @@ static NEVER_INLINE bool retry(struct call *call, struct byte_queue *out,
     return true;
 }
 
+// Reading the clock would take about as long as a quick command does.
+ALWAYS_INLINE bool is_timed_from_start(const struct call *call)
+{
+    int64_t threshold = call->server->settings->slowlog_log_slower_than;
+    return threshold >= 0 && call->command != NULL &&
+           (!(call->command->flags & COMMAND_FAST) || call->request_length > SHORT_REQUEST ||
+            threshold < QUICK_COMMAND_US);
+}
+
 ALWAYS_INLINE bool complete(struct call *call, struct byte_queue *out, void (*run)(struct call *))
 {
-    if (UNLIKELY(!attempt(call, out, run) && !retry(call, out, run)))
-        return false;
+    uint64_t started_ns = is_timed_from_start(call) ? clock_monotonic_ns() : 0;
+    bool is_done = attempt(call, out, run);
+    if (started_ns == 0)
+        started_ns = call->reply.long_since_ns;
+    if (UNLIKELY(!is_done)) {
+        if (started_ns == 0)
+            started_ns = clock_monotonic_ns();
+        if (!retry(call, out, run))
+            return false;
+    }
     reply_commit(&call->reply);
+    if (started_ns != 0)
+        slowlog_consider(call, started_ns);
     counter_add(&call->core->statistics.total_commands_processed, 1);
     if (UNLIKELY(call->reply.is_error))
         counter_add(&call->core->statistics.total_error_replies, 1);

@@ -1,8 +1,10 @@
 command_sources = files(
   'call.c', 'command.c', 'execute.c', 'families.c', 'queueing.c', 'table.c',
 
-  'glob.c', 'text.c', 'ttl.c',
-  'config.c', 'connection.c', 'info.c', 'keys.c', 'server_commands.c', 'strings.c',
+  'glob.c', 'scan.c', 'text.c', 'ttl.c',
+  'clients.c', 'config.c', 'connection.c', 'info.c', 'introspection.c', 'server_commands.c',
+  'slowlog.c',
+  'counters.c', 'expiry.c', 'keys.c', 'keyspace.c', 'strings.c', 'substrings.c',
 
   'lists.c', 'timelines.c', 'transactions.c',
 )

@@ -4,6 +4,7 @@
 #include "api/settings.h"
 #include "api/slot.h"
 #include "commands/session.h"
+#include "commands/slowlog.h"
 #include "commands/table.h"
 #include "store/store.h"
 
@@ -49,6 +50,7 @@ struct server {
     _Alignas(CACHE_LINE) _Atomic uint64_t last_session_id;
     _Atomic uint64_t session_count;
     struct server_core cores[SETTINGS_MAX_CORES];
+    struct slowlog slowlog;
 };
 
 // The core whose store holds a key.

@@ -23,6 +23,15 @@ struct transaction {
     bool has_failed; // a command was refused, so EXEC will be
 };
 
+// What CLIENT LIST has read of a session, so that the line that it writes is the one it measured.
+struct session_sample {
+    const struct command *command;
+    uint32_t idle_seconds;
+    uint32_t queued_commands;
+    uint64_t input_bytes;
+    uint64_t output_bytes;
+};
+
 struct session {
     // Used by the session's core, or by the core that runs its batch while that one waits.
     uint8_t protocol;
@@ -43,7 +52,13 @@ struct session {
     int64_t created_ms;
     union endpoint local;
     union endpoint peer;
+    struct session_sample sample;
     char name[SESSION_MAX_NAME + 1];
     char library[SESSION_MAX_LIBRARY + 1];
     char library_version[SESSION_MAX_LIBRARY_VERSION + 1];
+
+    // As they were when the session's core last inspected it.
+    struct counter queued_commands;
+    struct counter input_bytes;
+    struct counter output_bytes;
 };

@@ -321,6 +321,9 @@ static void inspect(struct core *core, struct client *client)
     int64_t idle_ms = core->now_ms - (int64_t)counter_read(&client->session.active_ms);
     int64_t timeout = core->server->settings->timeout;
     bool is_wanted = !TAILQ_EMPTY(&core->waiting) && client->state != CLIENT_WAITING;
+    counter_set(&client->session.queued_commands, client->session.transaction.count);
+    counter_set(&client->session.input_bytes, client->input.length);
+    counter_set(&client->session.output_bytes, client->stream->out.length);
     if (client->session.killed || (timeout > 0 && idle_ms / 1000 >= timeout))
         close_client(core, client);
     else if (client->state == CLIENT_WAITING)

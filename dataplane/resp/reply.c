@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "base/clock.h"
+
 void reply_rewind(struct reply *reply)
 {
     byte_queue_rewind(reply->queue, reply->start);
@@ -12,7 +14,9 @@ void reply_rewind(struct reply *reply)
 
 void reply_refill(struct reply *reply, size_t wanted)
 {
-    reply_commit(reply);
+    size_t length = reply_length(reply);
+    if (UNLIKELY(length + wanted > CHUNK_PAGE_CAPACITY) && reply->long_since_ns == 0)
+        reply->long_since_ns = clock_monotonic_ns();
     struct chunk *chunk = reply->overflowed ? NULL : byte_queue_grow(reply->queue, wanted);
     reply->overflowed = chunk == NULL;
     reply->at = chunk ? chunk->data : reply->sink;

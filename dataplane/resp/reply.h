@@ -17,7 +17,8 @@ struct reply {
     char *end;
     struct byte_queue *queue;
     struct byte_mark start;
-    size_t missing; // bytes that were only counted, once it has overflowed
+    size_t missing;         // bytes that were only counted, once it has overflowed
+    uint64_t long_since_ns; // when it outgrew a page, by the monotonic clock; 0 until then
     int protocol;
     bool overflowed;
     bool is_error;
@@ -32,6 +33,7 @@ static inline void reply_open(struct reply *reply, struct byte_queue *queue, int
     reply->queue = queue;
     reply->start = byte_queue_mark(queue);
     reply->missing = 0;
+    reply->long_since_ns = 0;
     reply->protocol = protocol;
     reply->overflowed = false;
     reply->is_error = false;

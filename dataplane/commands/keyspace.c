@@ -1,0 +1,139 @@
+// Commands that find keys without being given their names.
+#include <sys/param.h>
+
+#include "base/random.h"
+#include "commands/families.h"
+#include "commands/keys.h"
+#include "commands/scan.h"
+
+// A cursor is a store's number, then the top bits of a place in its index. With 53 bits in all, it
+// survives clients that hold numbers as doubles.
+#define CURSOR_PLACE_BITS 47
+#define FOUND_CAPACITY (CALL_SCRATCH_SIZE / sizeof(struct entry *))
+#define SCAN_MAX_COUNT 16384
+#define BUCKETS_PER_COUNT 10
+#define RANDOM_KEY_TRIES 1000
+
+_Static_assert(SETTINGS_MAX_CORES <= 1 << (53 - CURSOR_PLACE_BITS), "a cursor must fit a double");
+_Static_assert(SCAN_MAX_COUNT + 2 * INDEX_SEGMENT_SLOTS <= FOUND_CAPACITY, "a page must fit");
+
+static bool is_sought(const struct store *store, const struct entry *entry,
+                      const struct scan_options *options)
+{
+    return !store_has_expired(store, entry) && scan_matches(options, entry_key(entry)) &&
+           (options->type.data == NULL ||
+            bytes_are_word(options->type, value_type_name(entry->type)));
+}
+
+static void reply_names(struct reply *reply, struct entry *const *entries, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        reply_bulk(reply, entry_key(entries[i]));
+}
+
+static void run_scan(struct call *call)
+{
+    uint64_t cursor;
+    struct scan_options options;
+    if (!call_scan_cursor(call, 1, &cursor) || !call_scan_options(call, 2, &options))
+        return;
+    unsigned core_count = call->server->core_count;
+    uint64_t core = cursor >> CURSOR_PLACE_BITS;
+    uint64_t place = cursor << (64 - CURSOR_PLACE_BITS);
+    size_t wanted = MIN(options.count, SCAN_MAX_COUNT);
+    // Even an empty store has one segment to pass.
+    size_t buckets_left = wanted * BUCKETS_PER_COUNT + (size_t)core_count * INDEX_SEGMENT_BUCKETS;
+
+    struct entry **found = call->scratch;
+    size_t count = 0;
+    for (size_t seen = 0; core < core_count && seen < wanted && buckets_left > 0; buckets_left--) {
+        const struct store *store = call->server->stores[core];
+        struct entry **listed = found + count;
+        size_t listed_count = index_scan(&store->index, &place, listed);
+        for (size_t i = 0; i < listed_count; i++) {
+            if (is_sought(store, listed[i], &options))
+                found[count++] = listed[i];
+        }
+        seen += listed_count;
+        core += place == 0;
+    }
+    cursor = core << CURSOR_PLACE_BITS | place >> (64 - CURSOR_PLACE_BITS);
+    reply_scan_cursor(&call->reply, core < core_count ? cursor : 0);
+    reply_array(&call->reply, count);
+    reply_names(&call->reply, found, count);
+}
+
+// Counts the keys that match. Those that fit go in `found`, and the rest to `reply`, if it is set.
+static size_t find_all(const struct call *call, struct entry **found, struct reply *reply)
+{
+    struct scan_options options = {.pattern = call->argv[1]};
+    size_t count = 0;
+    for (unsigned core = 0; core < call->server->core_count; core++) {
+        const struct store *store = call->server->stores[core];
+        uint64_t place = 0;
+        do {
+            const struct segment *segment = index_segment(&store->index, place);
+            struct entry *listed[INDEX_SEGMENT_SLOTS];
+            size_t listed_count = index_list(&store->index, segment, listed);
+            for (size_t i = 0; i < listed_count; i++) {
+                if (!is_sought(store, listed[i], &options))
+                    continue;
+                if (count < FOUND_CAPACITY)
+                    found[count] = listed[i];
+                else if (reply != NULL)
+                    reply_bulk(reply, entry_key(listed[i]));
+                count++;
+            }
+            place = segment_end(segment);
+        } while (place != 0);
+    }
+    return count;
+}
+
+static void run_keys(struct call *call)
+{
+    struct entry **found = call->scratch;
+    size_t count = find_all(call, found, NULL);
+    reply_array(&call->reply, count);
+    reply_names(&call->reply, found, MIN(count, FOUND_CAPACITY));
+    if (count > FOUND_CAPACITY)
+        find_all(call, found, &call->reply);
+}
+
+// Each store is as likely as its share of the keys, of which there are some.
+static struct store *random_store(const struct server *server)
+{
+    size_t rank = random_below(&server->stores[0]->random, server_key_count(server));
+    struct store *const *store = server->stores;
+    for (; rank >= (*store)->index.count; store++)
+        rank -= (*store)->index.count;
+    return *store;
+}
+
+static void run_randomkey(struct call *call)
+{
+    // Past the limit, a key that has just expired is a better answer than a stalled node.
+    for (unsigned tries = 1; server_key_count(call->server) > 0; tries++) {
+        struct store *store = random_store(call->server);
+        struct key key = store_key_of(store, store_random_entry(store));
+        if (tries < RANDOM_KEY_TRIES)
+            key_find(&key, KEY_PEEK);
+        if (key.entry != NULL) {
+            reply_bulk(&call->reply, key.name);
+            return;
+        }
+    }
+    reply_null(&call->reply);
+}
+
+static const struct command rows[] = {
+    {"scan", run_scan, -2, COMMAND_ALL_STORES,
+     .syntax = "cursor [MATCH pattern] [COUNT count] [TYPE type]",
+     .summary = "Returns some keys, and the cursor for more. Starts and ends at 0."},
+    {"keys", run_keys, 2, COMMAND_ALL_STORES, .syntax = "pattern",
+     .summary = "Returns all keys that match. The whole node waits for it, so prefer SCAN."},
+    {"randomkey", run_randomkey, 1, COMMAND_ALL_STORES, .syntax = "",
+     .summary = "Returns any key."},
+};
+
+const struct command_family keyspace_commands = COMMAND_FAMILY("Keys", "generic", rows);

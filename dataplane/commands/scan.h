@@ -1,0 +1,29 @@
+// The arguments and the reply that SCAN shares with HSCAN, SSCAN and ZSCAN.
+#pragma once
+
+#include "commands/call.h"
+#include "commands/glob.h"
+
+struct scan_options {
+    struct bytes pattern;
+    struct bytes type; // `data` is NULL without TYPE
+    size_t count;
+};
+
+// These reply with the error if they return false. Redis reads the cursor, then finds the key if
+// there is one, then reads the options. Only a command without a key may have TYPE.
+bool call_scan_cursor(struct call *call, size_t position, uint64_t *cursor);
+bool call_scan_options(struct call *call, size_t first, struct scan_options *options);
+
+static inline bool scan_matches_all(const struct scan_options *options)
+{
+    return bytes_equal(options->pattern, BYTES("*"));
+}
+
+static inline bool scan_matches(const struct scan_options *options, struct bytes name)
+{
+    return scan_matches_all(options) || glob_match(options->pattern, name);
+}
+
+// Starts the reply. The array of what was found follows.
+void reply_scan_cursor(struct reply *reply, uint64_t cursor);
