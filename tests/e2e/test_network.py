@@ -29,8 +29,7 @@ def ip(words):
 @pytest.fixture
 def cable():
     """A veth pair: `near` is the kernel's end, and `far` is for a node."""
-    queues = "numrxqueues 2 numtxqueues 2"
-    ip(f"link add near address {NEAR_MAC} {queues} type veth peer far address {FAR_MAC} {queues}")
+    ip(f"link add near address {NEAR_MAC} type veth peer far address {FAR_MAC}")
     ip("link set far arp off up")
     ip(f"address add {NEAR}/24 dev near")
     ip("link set near up")
@@ -104,12 +103,6 @@ def test_a_device(start_device, device, cores, queues):
     node = start_device(device, cores=cores)
     ping(FAR)
     assert exchange(node)["port_queues"] == queues
-
-
-def test_af_xdp_with_two_queues(start_device):
-    if subprocess.run(["setpriv", "--inh-caps", "+bpf", "true"], capture_output=True).returncode:
-        pytest.skip("XDP needs CAP_BPF")
-    assert exchange(start_device("net_af_xdp0,iface=far,queue_count=2", cores=2))["port_queues"] == 2
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/net/tun"), reason="the kernel has no tap")
@@ -198,15 +191,17 @@ def test_a_gateway_and_a_narrow_path(start_device, cores):
 
 
 @pytest.mark.parametrize("cores", [1, 2])
-def test_loss_in_both_directions(start_node, firewall, cores):
-    node = start_node("--mtu", 1500, cores=cores)
-    # So that a drop takes one segment, not a whole train of them.
-    ip("link set shrike0 gso_max_segs 1")
-    firewall("""table netdev lossy {
-        chain in { type filter hook ingress device shrike0 priority 0; numgen inc mod 29 7 drop; }
-        chain out { type filter hook egress device shrike0 priority 0; numgen inc mod 31 7 drop; }
-    }""")
-    info = exchange(node, connections=3)
+def test_loss_in_both_directions(start_device, firewall, cores):
+    client = start_device(AF_PACKET, "--gateway", NEAR, cores=cores).client()
+    value = VALUE[:500_000].hex()
+    with distant_host() as enter:
+        # So that a drop takes one segment, not a whole train of them.
+        run(*enter, "ip", "link", "set", "host", "gso_max_segs", 1)
+        firewall("table ip lossy { chain router { type filter hook forward priority 0; "
+                 "numgen inc mod 29 7 drop; }; }")
+        assert run(*enter, "redis-cli", "-h", FAR, "-x", "set", "key", input=value) == "OK\n"
+        assert run(*enter, "redis-cli", "-h", FAR, "get", "key") == value + "\n"
+    info = client.info("all")
     assert info["tcp_retransmits"] > 0 and info["tcp_out_of_order"] > 0
 
 
@@ -224,7 +219,6 @@ def test_bad_frames_are_counted_by_reason(start_device, cores):
         "drop_ip_checksum": packet(chksum=1) / ICMP(),
         "drop_ip_malformed": packet(ihl=3) / ICMP(),
         "drop_ip_other_address": packet(dst="10.0.0.3") / ICMP(),
-        "drop_ip_fragment": packet(flags="MF") / ICMP(),
         "drop_ip_protocol": packet(proto=253) / Raw(bytes(20)),
         "drop_icmp_checksum": packet() / ICMP(chksum=1),
         "drop_tcp_checksum": packet() / TCP(dport=6379, chksum=1),

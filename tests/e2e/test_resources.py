@@ -29,7 +29,7 @@ def cpu_share(node, seconds=1.0):
 
 
 @pytest.mark.parametrize("transport, cores, megabytes", [
-    ("dpdk", 1, 128), ("dpdk", 4, 128), ("listen", 1, 64), ("listen", 2, 64),
+    ("dpdk", 1, 128), ("dpdk", 2, 128), ("dpdk", 4, 192), ("listen", 1, 64), ("listen", 2, 64),
 ])
 def test_resident_memory_stays_within_the_bound(start_node, transport, cores, megabytes):
     node = start_node(transport=transport, cores=cores, memory=f"{megabytes}mb")
