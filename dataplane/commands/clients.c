@@ -23,32 +23,28 @@ static void run_client_getname(struct call *call)
         reply_null(&call->reply);
 }
 
-static void set_label(struct call *call, char *label, size_t limit, const char *error)
-{
-    struct bytes text = call->argv[call->argc - 1];
-    if (call_check_label(call, text, limit, error)) {
-        label_set(label, text);
-        reply_ok(&call->reply);
-    }
-}
-
 static void run_client_setname(struct call *call)
 {
-    set_label(call, call->session->name, SESSION_MAX_NAME, ERROR_CLIENT_NAME);
+    if (call_set_name(call, call->argv[2]))
+        reply_ok(&call->reply);
+}
+
+static bool set_library_label(struct call *call, struct bytes option, struct bytes text)
+{
+    struct session *session = call->session;
+    if (bytes_are_word(option, "lib-name"))
+        return call_set_label(call, session->library, SESSION_MAX_LIBRARY, "lib-name", text);
+    if (bytes_are_word(option, "lib-ver"))
+        return call_set_label(call, session->library_version, SESSION_MAX_LIBRARY_VERSION,
+                              "lib-ver", text);
+    reply_error(&call->reply, "ERR Unrecognized option '%.*s'", quoted_size(option), option.data);
+    return false;
 }
 
 static void run_client_setinfo(struct call *call)
 {
-    struct bytes option = call->argv[2];
-    if (bytes_are_word(option, "lib-name"))
-        set_label(call, call->session->library, SESSION_MAX_LIBRARY,
-                  "ERR lib-name cannot contain spaces, newlines or special characters.");
-    else if (bytes_are_word(option, "lib-ver"))
-        set_label(call, call->session->library_version, SESSION_MAX_LIBRARY_VERSION,
-                  "ERR lib-ver cannot contain spaces, newlines or special characters.");
-    else
-        reply_error(&call->reply, "ERR Unrecognized option '%.*s'", quoted_size(option),
-                    option.data);
+    if (set_library_label(call, call->argv[2], call->argv[3]))
+        reply_ok(&call->reply);
 }
 
 static void take_sample(const struct call *call, struct session *session)

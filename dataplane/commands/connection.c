@@ -7,15 +7,22 @@
 #include "commands/queueing.h"
 #include "commands/text.h"
 
-bool call_check_label(struct call *call, struct bytes label, size_t limit, const char *error)
+bool call_set_label(struct call *call, char *label, size_t limit, const char *what,
+                    struct bytes text)
 {
-    for (size_t i = 0; i < label.length; i++) {
-        if (label.data[i] < '!' || label.data[i] > '~')
-            return call_fail(call, error);
+    for (size_t i = 0; i < text.length; i++) {
+        if (text.data[i] < '!' || text.data[i] > '~') {
+            reply_error(&call->reply,
+                        "ERR %s cannot contain spaces, newlines or special characters.", what);
+            return false;
+        }
     }
-    if (label.length > limit)
-        reply_error(&call->reply, "ERR the name is longer than the limit of %zu bytes", limit);
-    return label.length <= limit;
+    if (text.length > limit) {
+        reply_error(&call->reply, "ERR %s cannot be longer than %zu bytes.", what, limit);
+        return false;
+    }
+    *(char *)mempcpy(label, text.data, text.length) = '\0';
+    return true;
 }
 
 static void run_ping(struct call *call)
@@ -88,27 +95,21 @@ static void run_auth(struct call *call)
         reply_ok(&call->reply);
 }
 
-struct greeting {
-    int64_t protocol;
-    const struct bytes *credentials; // the user, then the password
-    const struct bytes *name;
-};
-
-static bool parse_greeting(struct call *call, struct greeting *greeting)
+// Each option takes effect as it is read, as in Redis. Doing that twice is harmless.
+static bool apply_greeting(struct call *call, int64_t *protocol)
 {
     const struct bytes *argv = call->argv;
-    *greeting = (struct greeting){.protocol = call->session->protocol};
-    if (call->argc > 1 && !decimal_parse(argv[1], &greeting->protocol))
+    if (call->argc > 1 && !decimal_parse(argv[1], protocol))
         return call_fail(call, "ERR Protocol version is not an integer or out of range");
-    if (greeting->protocol != 2 && greeting->protocol != 3)
+    if (*protocol != 2 && *protocol != 3)
         return call_fail(call, "NOPROTO unsupported protocol version");
     for (size_t at = 2; at < call->argc; at++) {
         if (bytes_are_word(argv[at], "auth") && at + 2 < call->argc) {
-            greeting->credentials = &argv[at + 1];
+            if (!authenticate(call, argv[at + 1], argv[at + 2]))
+                return false;
             at += 2;
         } else if (bytes_are_word(argv[at], "setname") && at + 1 < call->argc) {
-            greeting->name = &argv[++at];
-            if (!call_check_label(call, argv[at], SESSION_MAX_NAME, ERROR_CLIENT_NAME))
+            if (!call_set_name(call, argv[++at]))
                 return false;
         } else {
             reply_error(&call->reply, "ERR Syntax error in HELLO option '%.*s'",
@@ -116,7 +117,11 @@ static bool parse_greeting(struct call *call, struct greeting *greeting)
             return false;
         }
     }
-    return true;
+    return call->session->authenticated ||
+           call_fail(call, "NOAUTH HELLO must be called with the client already authenticated, "
+                           "otherwise the HELLO AUTH <user> <pass> option can be used to "
+                           "authenticate the client and select the RESP protocol version at the "
+                           "same time");
 }
 
 static void reply_greeting(struct reply *reply, const struct session *session)
@@ -140,25 +145,13 @@ static void reply_greeting(struct reply *reply, const struct session *session)
 
 static void run_hello(struct call *call)
 {
-    struct session *session = call->session;
-    struct greeting greeting;
-    if (!parse_greeting(call, &greeting) ||
-        (greeting.credentials != NULL &&
-         !authenticate(call, greeting.credentials[0], greeting.credentials[1])))
+    int64_t protocol = call->session->protocol;
+    if (!apply_greeting(call, &protocol))
         return;
-    if (!session->authenticated) {
-        call_fail(call, "NOAUTH HELLO must be called with the client already authenticated, "
-                        "otherwise the HELLO AUTH <user> <pass> option can be used to authenticate "
-                        "the client and select the RESP protocol version at the same time");
-        return;
-    }
-    call->reply.protocol = (int)greeting.protocol;
-    reply_greeting(&call->reply, session);
-    if (!call_reply_fits(call))
-        return;
-    session->protocol = greeting.protocol;
-    if (greeting.name != NULL)
-        label_set(session->name, *greeting.name);
+    call->reply.protocol = (int)protocol;
+    reply_greeting(&call->reply, call->session);
+    if (call_reply_fits(call))
+        call->session->protocol = protocol;
 }
 
 static void run_select(struct call *call)

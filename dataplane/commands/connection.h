@@ -6,12 +6,11 @@
 // The Redis whose replies Shrike gives. Clients choose their commands by it.
 #define REDIS_VERSION "7.0.15"
 
-#define ERROR_CLIENT_NAME "ERR Client names cannot contain spaces, newlines or special characters."
+// Sets one of the session's names, or replies with an error about `what`.
+bool call_set_label(struct call *call, char *label, size_t limit, const char *what,
+                    struct bytes text);
 
-// Whether `label` may be one of a session's names. Otherwise replies, with `error` for a bad byte.
-bool call_check_label(struct call *call, struct bytes label, size_t limit, const char *error);
-
-static inline void label_set(char *to, struct bytes label)
+static inline bool call_set_name(struct call *call, struct bytes name)
 {
-    *(char *)mempcpy(to, label.data, label.length) = '\0';
+    return call_set_label(call, call->session->name, SESSION_MAX_NAME, "Client names", name);
 }

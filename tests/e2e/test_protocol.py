@@ -102,7 +102,7 @@ def test_long_lines(target, reference):
 
 def test_damaged_requests(target, reference):
     draw = random.Random(1)
-    sound = encode("echo", "hello") + b"""echo "a b"\r\necho 'c'\n""" + encode("ping")
+    sound = encode("echo", "words") + b"""echo "a b"\r\necho 'c'\n""" + encode("ping")
     for _ in range(10):
         requests = [bytearray(sound) for _ in range(60)]
         for request in requests:

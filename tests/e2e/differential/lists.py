@@ -1,4 +1,4 @@
-from .draw import generates
+from .draw import INT64_MAX, generates
 
 
 def key(draw):
@@ -86,6 +86,7 @@ def lrem(draw):
 @generates("lpos", weight=20)
 def lpos(draw):
     name = key(draw)
-    return [name, draw.known_element(name), draw.maybe(draw.word("rank"), draw.integer(-4, 4)),
+    rank = draw.integer(-4, 4, edges=[2**32, INT64_MAX, -INT64_MAX])  # Redis overflows on -2**63
+    return [name, draw.known_element(name), draw.maybe(draw.word("rank"), rank),
             draw.maybe(draw.word("count"), count(draw)),
             draw.maybe(draw.word("maxlen"), draw.index(), share=0.3)]
