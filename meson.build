@@ -26,6 +26,7 @@ programs = {}
 subdir('dataplane/base')
 subdir('dataplane/api')
 subdir('dataplane/resp')
+subdir('dataplane/net')
 subdir('dataplane/store')
 subdir('dataplane/commands')
 subdir('dataplane/engine')
