@@ -4,7 +4,9 @@ cmocka = dependency('cmocka')
 unit_tests = {
   'byte_queue': [base],
 
+  'command_table': [commands],
   'decimal': [base],
+  'real': [resp, libm],
   'id_text': [resp],
   'list': [store],
   'request': [resp],
