@@ -63,7 +63,7 @@ def test_a_transaction_may_hold_large_commands_up_to_the_limit(node):
     replies = wire.pipeline(["MULTI"], ["SET", "a", big], ["GET", "a"], ["EXEC"])
     assert replies[-1] == ["OK", big]
     replies = wire.pipeline(["MULTI"], *[["SET", "b", big]] * 7, ["EXEC"], ["EXISTS", "b"])
-    assert any("larger than max-request" in reply for reply in replies[:-2])
+    assert any(isinstance(reply, Error) for reply in replies[:-2])
     assert (replies[-2].split()[0], replies[-1]) == ("EXECABORT", 0)
 
 

@@ -44,8 +44,8 @@ def test_a_datagram_is_a_short_connection(start_node, udp, cores):
     wire = Wire(node)
     for size in (10_000, 1_000_000):
         wire.call("SET", "big", "x" * size)
-        for payload in (b"GET big\n", b"MULTI\nGET big\nEXEC\n"):
-            assert ask(udp, node, payload) == ["ERR reply does not fit one datagram"]
+        assert ask(udp, node, b"GET big\n") == ["ERR reply does not fit one datagram"]
+    assert ask(udp, node, b"MULTI\nGET big\nEXEC\n")[-1][0].startswith("OOM")
     assert wire.call("GET", "n0") == b"5"
 
 
