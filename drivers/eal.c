@@ -14,6 +14,21 @@
 
 #define MB ((size_t)1 << 20)
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+
+// DPDK's af_xdp driver does not free its UMEM when it closes.
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:libxdp.so\n";
+}
+
+const char *__lsan_default_options(void)
+{
+    return "print_suppressions=0";
+}
+#endif
+
 static int heap_touch(const struct rte_memseg_list *list, const struct rte_memseg *segment,
                       void *context)
 {
