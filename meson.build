@@ -39,6 +39,4 @@ executables = []
 foreach name, program : programs
   executables += executable(name, kwargs: program, install: true)
 endforeach
-if executables.length() > 0
-  alias_target('programs', executables)
-endif
+alias_target('programs', executables)

@@ -1,5 +1,5 @@
 mnl = dependency('libmnl')
-driver_layers = [api, dpdk, mnl, get_variable('net', [])]
+driver_layers = [api, dpdk, mnl, net]
 
 drivers = declare_dependency(
   dependencies: driver_layers,
@@ -9,6 +9,4 @@ drivers = declare_dependency(
           'socket_transport.c', 'system_memory.c'),
     dependencies: driver_layers))
 
-if is_variable('engine') and is_variable('net')
-  programs += {'shrike': {'sources': files('main.c'), 'dependencies': [drivers, engine]}}
-endif
+programs += {'shrike': {'sources': files('main.c'), 'dependencies': [drivers, engine]}}

@@ -14,8 +14,9 @@ MB = 1 << 20
 
 def peak_resident(node):
     status = Path(f"/proc/{node.pid}/status").read_text()
-    return 1024 * sum(int(re.search(rf"{name}:\s+(\d+)", status)[1])
-                      for name in ["VmHWM", "HugetlbPages"])
+    peak, now, huge = (1024 * int(re.search(rf"{name}:\s+(\d+)", status)[1])
+                       for name in ["VmHWM", "VmRSS", "HugetlbPages"])
+    return max(peak, now + huge)
 
 
 def cpu_share(node, seconds=1.0):
