@@ -33,6 +33,7 @@ subdir('dataplane/engine')
 
 subdir('drivers')
 
+subdir('tests/bench')
 subdir('tests/unit')
 
 executables = []

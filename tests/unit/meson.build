@@ -8,6 +8,8 @@ unit_tests = {
   'decimal': [base],
   'real': [resp, libm],
   'id_text': [resp],
+  'reply_reader': [resp],
+  'workload': [workloads],
   'list': [store],
   'request': [resp],
   'store': [store],
