@@ -1,0 +1,1 @@
+"""Measures Shrike beside its peers. scripts/bench is the entry."""
