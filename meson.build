@@ -35,9 +35,10 @@ subdir('drivers')
 
 subdir('tests/bench')
 subdir('tests/unit')
+subdir('tests/e2e')
 
 executables = []
 foreach name, program : programs
   executables += executable(name, kwargs: program, install: true)
 endforeach
-alias_target('programs', executables)
+alias_target('programs', executables + e2e_programs)

@@ -3,12 +3,11 @@
 import csv
 import random
 import subprocess
-from pathlib import Path
 
 import pytest
 import redis
 
-from harness import run
+from harness import BUILD, run
 from wire import encode
 
 MB = 1 << 20
@@ -91,8 +90,6 @@ def test_passwords(start_node, tmp_path):
     assert "password-file" in settings and "two words" not in settings
 
 
-def test_hiredis(node, tmp_path):
-    source = Path(__file__).with_name("hiredis_client.c")
-    run("cc", "-Wall", "-Werror", source, "-lhiredis", "-o", tmp_path / "client")
-    run(tmp_path / "client", node.host, node.port)
+def test_hiredis(node):
+    run(BUILD / "tests/e2e/hiredis_client", node.host, node.port)
     assert node.client().llen("timeline") == 20_000

@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from differential import FAMILIES
 from differential.draw import GENERATORS
 from differential.replies import Connection
 from differential.runner import Pair, Redis, run_stream
@@ -26,6 +27,12 @@ def test_random_commands(node, reference):
     for protocol in (2, 3):
         seed = f"{SEED}/{node.transport}{node.cores}/{protocol}"
         run_stream(node, reference, seed, COMMANDS, protocol)
+
+
+@pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__.split(".")[1])
+def test_one_family_alone(start_node, reference, family):
+    """With nothing else to delete them, values grow much larger."""
+    run_stream(start_node(cores=2), reference, f"{SEED}/{family.__name__}", COMMANDS, 3, [family])
 
 
 def test_every_shared_command_is_generated(start_node, reference):

@@ -17,7 +17,8 @@ def count(draw):
 @generates("lpushx", "rpushx")
 def push(draw):
     name = key(draw)
-    return [name, draw.several(lambda: draw.element(name), draw.choice([1, 1, 1, 1, 8, 8, 500]))]
+    most = draw.choices([1, 8, 500, 20_000], [200, 100, 40, 1])[0]
+    return [name, draw.several(lambda: draw.element(name), most)]
 
 
 @generates("lpop", "rpop")

@@ -7,6 +7,7 @@ import tempfile
 
 from harness import PATIENCE, wait_until
 
+from . import FAMILIES
 from .draw import GENERATORS, Draw, flatten
 from .replies import QUEUED, Connection, exact
 
@@ -103,11 +104,12 @@ class Pair:
             self.check([name, key, arguments], ["pexpiretime", key])
 
 
-def run_stream(node, redis, seed, length, protocol):
+def run_stream(node, redis, seed, length, protocol, families=FAMILIES):
     """Compares about `length` commands, some alone and some in pipelines, then all keys."""
     draw = Draw(seed)
     pair = Pair(node, redis, f"seed {seed}")
-    generators = list(GENERATORS.values())
+    modules = [family.__name__ for family in families]
+    generators = [each for each in GENERATORS.values() if each.make.__module__ in modules]
     pair.check(["flushall"], ["hello", protocol])
     while length > 0:
         size = draw.choice([1] * 20 + [4, 16, 100, 400])

@@ -1,6 +1,6 @@
 """The connection and server commands. Where a reply describes the server, its shape is compared."""
 
-from .draw import GENERATORS, Steps, generates
+from .draw import BAD_INTEGERS, EDGE_INTEGERS, GENERATORS, Steps, flatten, generates
 from .keys import any_key
 from .replies import length_only, marker_only, unordered_pairs
 
@@ -120,4 +120,6 @@ def command_names(draw):
 
 @generates("command|getkeys", weight=5)
 def getkeys(draw):
-    return draw.commands(list(GENERATORS.values()))[0]
+    """Here alone, Redis reads numkeys with atoi, so numbers that it would misread are left out."""
+    misread = flatten(BAD_INTEGERS + EDGE_INTEGERS)
+    return [word for word in draw.commands(list(GENERATORS.values()))[0] if word not in misread]
