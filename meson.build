@@ -36,6 +36,7 @@ subdir('drivers')
 subdir('tests/bench')
 subdir('tests/unit')
 subdir('tests/e2e')
+subdir('tests/sim')
 
 executables = []
 foreach name, program : programs
