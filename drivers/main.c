@@ -58,7 +58,8 @@ static bool node_run(struct settings *settings, struct failure *failure)
     sigemptyset(&stop_signals);
     sigaddset(&stop_signals, SIGINT);
     sigaddset(&stop_signals, SIGTERM);
-    sigaddset(&stop_signals, SIGHUP);
+    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) // unless under nohup
+        sigaddset(&stop_signals, SIGHUP);
     sigprocmask(SIG_BLOCK, &stop_signals, NULL);
     signal(SIGPIPE, SIG_IGN);
 

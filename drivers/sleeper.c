@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -36,6 +37,9 @@ void sleeper_sleep(struct sleeper *sleeper, int input_fd, uint64_t limit_ns)
         eventfd_t wakes;
         if (ppoll(watched, COUNT_OF(watched), &limit, NULL) > 0 && watched[0].revents != 0)
             eventfd_read(sleeper->event_fd, &wakes);
+        // A socket whose interface went down would end every sleep until its error is read.
+        if ((watched[1].revents & POLLERR) != 0)
+            getsockopt(input_fd, SOL_SOCKET, SO_ERROR, &(int){0}, &(socklen_t){sizeof(int)});
     }
     // An exchange, not a store: it must acquire from a waker's exchange.
     atomic_exchange(&sleeper->state, AWAKE);

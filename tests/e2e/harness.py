@@ -18,6 +18,7 @@ SHRIKE = BUILD / "shrike"
 IS_SANITIZED = b"__asan_init" in SHRIKE.read_bytes()
 CPUS = sorted(os.sched_getaffinity(0))[:2]
 PATIENCE = 30
+WITHOUT_XDP = ["setpriv", "--bounding-set", "-bpf,-sys_admin"]
 
 
 def run(*command, **options):

@@ -14,7 +14,7 @@ from scapy.layers.l2 import ARP, Dot1Q, Ether
 from scapy.packet import Raw
 from scapy.sendrecv import srp1
 
-from harness import run, wait_until
+from harness import WITHOUT_XDP, run, wait_until
 
 NEAR, FAR = "10.0.0.1", "10.0.0.2"
 NEAR_MAC, FAR_MAC = "02:00:00:00:00:01", "02:00:00:00:00:02"
@@ -77,7 +77,7 @@ def test_the_private_link(start_node, cores):
 
 
 def test_the_private_link_without_xdp(start_node):
-    node = start_node(cores=2, prefix=["setpriv", "--bounding-set", "-bpf,-sys_admin"])
+    node = start_node(cores=2, prefix=WITHOUT_XDP)
     assert "xdp" not in ip("link show shrike0-port")
     exchange(node)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import run
+from harness import WITHOUT_XDP, run
 
 pytestmark = pytest.mark.unsanitized
 MB = 1 << 20
@@ -63,6 +63,13 @@ def test_an_idle_port_without_interrupts_naps(start_node):
                       cores=4)
     time.sleep(0.2)
     assert cpu_share(node) < 0.05
+
+
+@pytest.mark.parametrize("prefix", [[], WITHOUT_XDP], ids=["af_xdp", "af_packet"])
+def test_a_node_that_loses_its_link_sleeps(start_node, prefix):
+    node = start_node(prefix=prefix)
+    run("ip", "link", "del", "shrike0")
+    assert cpu_share(node, 0.5) < 0.05
 
 
 def test_busy_poll_never_sleeps(start_node):

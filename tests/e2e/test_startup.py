@@ -5,6 +5,7 @@ import re
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 import redis
@@ -69,6 +70,15 @@ def test_too_little_memory_names_enough(start_node, cores):
     assert start_node(memory=enough, cores=cores).client().ping()
 
 
+def test_more_memory_than_the_cgroup_allows():
+    if "0::" not in Path("/proc/self/cgroup").read_text():
+        pytest.skip("needs cgroup v2")
+    mock = "mount -t tmpfs none /sys/fs/cgroup; echo 99999999 >/sys/fs/cgroup/memory.max"
+    hide_huge_pages = "mount -t tmpfs none /sys/kernel/mm"
+    prefix = ["unshare", "--mount", "sh", "-ec", f'{mock}; {hide_huge_pages}; exec "$@"', "sh"]
+    assert "this cgroup allows only 95mb" in refusal(prefix=prefix)
+
+
 def test_only_dpdk_needs_privileges(start_node):
     assert "sudo" in refusal(prefix=WITHOUT_PRIVILEGES)
     assert "privileges" in refusal(*DEVICE, "net_af_packet0,iface=lo", prefix=WITHOUT_PRIVILEGES)
@@ -128,6 +138,13 @@ def test_a_signal_cleans_up(start_node, transport, how):
     assert not has_private_link()
     with pytest.raises(ConnectionRefusedError):
         node.connect()
+
+
+def test_nohup_keeps_a_node_running(start_node):
+    node = start_node(transport="listen", prefix=["env", "--ignore-signal=HUP"])
+    node.process.send_signal(signal.SIGHUP)
+    with pytest.raises(subprocess.TimeoutExpired):
+        node.process.wait(0.3)
 
 
 def test_a_start_after_kill_9(start_node):
