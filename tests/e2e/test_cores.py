@@ -51,7 +51,8 @@ def test_a_renamed_key_or_a_moved_element_is_always_in_one_place(node):
     Wire(node).pipeline(["RPUSH", KEYS[0], *range(500)], *(["RPUSH", k, 1, 2, 3] for k in lists))
 
     def rename(wire, _):
-        assert set(wire.pipeline(*(["RENAME", KEYS[i - 8], KEYS[i - 7]] for i in range(8)))) == {"OK"}
+        renames = (["RENAME", KEYS[i - 8], KEYS[i - 7]] for i in range(8))
+        assert set(wire.pipeline(*renames)) == {"OK"}
 
     def move(wire, _):
         wire.pipeline(*(["LMOVE", lists[i], lists[i - 3], "LEFT", "RIGHT"] for i in range(8)))
