@@ -92,6 +92,8 @@ static size_t find_all(const struct call *call, struct entry **found, struct rep
 
 static void run_keys(struct call *call)
 {
+    if (!call_check_pattern(call, call->argv[1]))
+        return;
     struct entry **found = call->scratch;
     size_t count = find_all(call, found, NULL);
     reply_array(&call->reply, count);

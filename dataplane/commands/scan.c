@@ -38,7 +38,15 @@ bool call_scan_options(struct call *call, size_t first, struct scan_options *opt
         if (count < 1)
             return call_fail(call, ERROR_SYNTAX);
     }
-    return true;
+    return call_check_pattern(call, options->pattern);
+}
+
+bool call_check_pattern(struct call *call, struct bytes pattern)
+{
+    if (pattern.length <= SCAN_MAX_PATTERN)
+        return true;
+    reply_error(&call->reply, "ERR pattern is longer than the limit of %d bytes", SCAN_MAX_PATTERN);
+    return false;
 }
 
 void reply_scan_cursor(struct reply *reply, uint64_t cursor)

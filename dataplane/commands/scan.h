@@ -4,6 +4,9 @@
 #include "commands/call.h"
 #include "commands/glob.h"
 
+// Room for any key with every byte escaped. A match costs up to this much for each byte of a name.
+#define SCAN_MAX_PATTERN 32768
+
 struct scan_options {
     struct bytes pattern;
     struct bytes type; // `data` is NULL without TYPE
@@ -14,6 +17,7 @@ struct scan_options {
 // there is one, then reads the options. Only a command without a key may have TYPE.
 bool call_scan_cursor(struct call *call, size_t position, uint64_t *cursor);
 bool call_scan_options(struct call *call, size_t first, struct scan_options *options);
+bool call_check_pattern(struct call *call, struct bytes pattern);
 
 static inline bool scan_matches_all(const struct scan_options *options)
 {

@@ -8,10 +8,10 @@ import time
 
 import pytest
 
-from differential import FAMILIES
-from differential.draw import GENERATORS
+from differential import FAMILIES, server, transactions
+from differential.draw import GENERATORS, Draw
 from differential.replies import Connection
-from differential.runner import Pair, Redis, run_stream
+from differential.runner import Pair, Redis, generators_of, run_stream
 
 SEED = os.environ.get("SHRIKE_SEED", "1")
 COMMANDS = int(os.environ.get("SHRIKE_COMMANDS", 6000))
@@ -35,11 +35,31 @@ def test_one_family_alone(start_node, reference, family):
     run_stream(start_node(cores=2), reference, f"{SEED}/{family.__name__}", COMMANDS, 3, [family])
 
 
+def test_a_command_that_a_full_node_refuses_changes_nothing(start_node, reference):
+    node = start_node("--maxmemory-policy", "noeviction", transport="listen", cores=2,
+                      memory="64mb")
+    pair, draw = Pair(node, reference, f"seed {SEED}"), Draw(SEED)
+    generators = generators_of(set(FAMILIES) - {server, transactions})
+    ballast = [f"ballast:{number}" for number in range(200)]
+    outcomes = []
+    while len(outcomes) < COMMANDS:
+        # Fills the node to the brim, and then makes a little room.
+        while any([pair.check_unless_refused("append", key, bytes(20_000)) for key in ballast]):
+            pass
+        pair.check(["del", draw.sample(ballast, 2)])
+        outcomes += [pair.check_unless_refused(*command)
+                     for _ in range(1000) for command in draw.commands(generators)]
+    assert outcomes.count(False) > COMMANDS / 100
+    pair.check(["del", ballast])
+    pair.check_keyspace()
+
+
 def test_every_shared_command_is_generated(start_node, reference):
-    ours, theirs = ({name.decode() for _, name in Connection(server).call("command", "list")[1]}
-                    for server in (start_node(transport="listen"), reference))
+    node = start_node(transport="listen")
+    ours, theirs = ({name.decode() for _, name in Connection(each).call("command", "list")[1]}
+                    for each in (node, reference))
     assert ours & theirs == {*GENERATORS, "quit"}  # test_protocol.py compares QUIT
-    Pair(start_node(transport="listen"), reference).check(["command", "info", sorted(GENERATORS)])
+    Pair(node, reference).check(["command", "info", sorted(GENERATORS)])
 
 
 def test_keys_that_have_expired_are_missing_to_every_command(start_node, reference):

@@ -151,6 +151,8 @@ def test_limits_are_named_and_change_nothing(node):
     assert "14000 bytes" in wire.call("rename", longest, longest + "k")
     assert "14000 bytes" in wire.call("mset", "k", 1, longest + "k", 1)
     assert wire.call("get", longest + "k") is None
+    assert "32768 bytes" in wire.call("keys", "?" * 32769)
+    assert "32768 bytes" in wire.call("scan", 0, "match", "?" * 32769)
     assert "127 bytes" in wire.call("client", "setname", "n" * 128)
     assert wire.call("setrange", longest, 500 * MB, "x").startswith("OOM")
     assert wire.pipeline(["dbsize"], ["strlen", longest]) == [1, 2000]

@@ -85,6 +85,15 @@ class Pair:
         del self._history[:-20]
         return expected
 
+    def check_unless_refused(self, *command):
+        """Redis gets the command only if the node had the memory for it. Returns whether it had."""
+        words = flatten(command)
+        ours = self.ours.call(*words)
+        if ours[0] == "-" and ours[1].startswith(b"OOM"):
+            return False
+        self._compare(words, ours, self.theirs.call(*words))
+        return True
+
     def _compare(self, words, ours, theirs):
         if ours == theirs:
             return
@@ -104,12 +113,16 @@ class Pair:
             self.check([name, key, arguments], ["pexpiretime", key])
 
 
+def generators_of(families):
+    modules = [family.__name__ for family in families]
+    return [each for each in GENERATORS.values() if each.make.__module__ in modules]
+
+
 def run_stream(node, redis, seed, length, protocol, families=FAMILIES):
     """Compares about `length` commands, some alone and some in pipelines, then all keys."""
     draw = Draw(seed)
     pair = Pair(node, redis, f"seed {seed}")
-    modules = [family.__name__ for family in families]
-    generators = [each for each in GENERATORS.values() if each.make.__module__ in modules]
+    generators = generators_of(families)
     pair.check(["flushall"], ["hello", protocol])
     while length > 0:
         size = draw.choice([1] * 20 + [4, 16, 100, 400])
