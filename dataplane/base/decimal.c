@@ -83,3 +83,8 @@ size_t decimal_format(char *to, int64_t value)
         at = put_eight(put_leading(at, upper / TEN_TO_8), upper % TEN_TO_8);
     return put_eight(at, magnitude % TEN_TO_8) - to;
 }
+
+void decimal_format_eight(char *to, uint32_t value)
+{
+    put_eight(to, value);
+}

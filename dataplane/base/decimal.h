@@ -12,3 +12,5 @@
 bool decimal_parse(struct bytes text, int64_t *value);
 // Returns the length. Writes no terminator.
 size_t decimal_format(char *to, int64_t value);
+// Writes a value below 10^8 as exactly eight digits, with leading zeroes.
+void decimal_format_eight(char *to, uint32_t value);

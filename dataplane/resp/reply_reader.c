@@ -158,8 +158,24 @@ static void skip_short_strings(struct reply_reader *reader, struct bytes *input)
     *input = rest;
 }
 
+// Takes a reply that is one short string, as most replies to reads are.
+static bool take_short_string(struct reply_reader *reader, struct bytes *input)
+{
+    bool is_between_replies = (reader->values_left | reader->body_left | reader->kept_length) == 0;
+    size_t size = is_between_replies ? short_string_size(*input) : 0;
+    if (size == 0)
+        return false;
+    size_t header = input->data[2] == '\r' ? 4 : 5;
+    struct bytes text = {input->data + header, size - header - 2};
+    reader->summary = (struct reply_summary){'$', (int64_t)text.length, text};
+    *input = bytes_after(*input, size);
+    return true;
+}
+
 enum reply_status reply_read(struct reply_reader *reader, struct bytes *input)
 {
+    if (take_short_string(reader, input))
+        return REPLY_COMPLETE;
     enum reply_status status = REPLY_COMPLETE;
     do {
         if (reader->body_left == 0) {

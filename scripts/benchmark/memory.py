@@ -55,9 +55,11 @@ def shift_sizes(server: Server, memory: int) -> tuple[float, float]:
     large_keys = 2 * memory // LARGE_VALUE
     small_flags = ["--keys", str(groups), "--length", str(GROUP)]
     large_flags = ["--keys", str(large_keys), "--length", str(groups)]
+    # A peer may refuse a write when its sampling finds no key to evict.
+    stored = "?" if server.name in server.setup.peers else "+"
     server.generate(["--preload-only", *small_flags, "--load",
-                     f"MSET <each> s:<key>:<item> <value:{SMALL_VALUE}> <end>"])
-    server.generate([*commands(f"25% SET l:<key> <value:{LARGE_VALUE}> => +",
+                     f"MSET <each> s:<key>:<item> <value:{SMALL_VALUE}> <end> => {stored}"])
+    server.generate([*commands(f"25% SET l:<key> <value:{LARGE_VALUE}> => {stored}",
                                "75% GET s:<item>:00000000"),
                      "--requests", str(4 * large_keys), *large_flags, *depth(4, 64)])
     small = groups * GROUP * share_present(server, "s:<key>:<item>", SMALL_VALUE, small_flags)

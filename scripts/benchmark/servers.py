@@ -50,12 +50,12 @@ def peer_name(path: Path) -> str:
 class Server:
     """A running server. It is paused between uses, so that it takes nothing from the next one."""
 
-    def __init__(self, setup: Setup, process: Process, link: Link, is_peer: bool,
+    def __init__(self, setup: Setup, name: str, process: Process, link: Link,
                  client_flags: Sequence[str] = ()) -> None:
         self.setup = setup
+        self.name = name
         self.process = process
         self.link = link
-        self.is_peer = is_peer
         self.empty_memory = 0
         self._client_flags = client_flags
         self._veth_clients: Optional[Process] = None
@@ -80,7 +80,8 @@ class Server:
             yield
         except BenchError as error:
             death = self.process.death()
-            raise BenchError(f"the server ended with {death}" if death else str(error)) from None
+            cause = f"ended with {death}" if death else error
+            raise BenchError(f"{self.name}: {cause}") from None
         finally:
             self.process.pause()
 
@@ -116,7 +117,7 @@ class Server:
 
     def preload(self, data: Data) -> None:
         self.describe(data)
-        loads = data.peer_loads if self.is_peer and data.peer_loads else data.loads
+        loads = data.peer_loads if data.peer_loads and self.name in self.setup.peers else data.loads
         self.generate(["--preload-only", *repeated("--load", *loads)])
 
     def ask(self, *words: str) -> str:
@@ -169,7 +170,7 @@ class Lab:
             client_flags = ["--device", f"{device},role=client", "--address", f"{CLIENT_HOST}/24"]
         process = Process([str(self.setup.build / program), "--cores", str(self.setup.server_cpu),
                            *link_flags, *flags], "ready on")
-        self._started.append(Server(self.setup, process, link, False, client_flags))
+        self._started.append(Server(self.setup, program, process, link, client_flags))
         return self._started[-1]
 
     def start_shrike(self, link: Link, memory: int, *flags: str) -> Server:
@@ -183,7 +184,7 @@ class Lab:
             ["taskset", "--cpu-list", str(self.setup.server_cpu), str(self.setup.peers[name]),
              "--port", str(PORT), "--save", "", "--protected-mode", "no", "--dir",
              self._directory.name, *flags], "Ready to accept connections")
-        server = Server(self.setup, process, Link.LOOPBACK, True)
+        server = Server(self.setup, name, process, Link.LOOPBACK)
         self._started.append(server)
         with server.running():
             server.empty_memory, = server.info("used_memory")

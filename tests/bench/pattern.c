@@ -195,7 +195,7 @@ static bool add_arguments(struct compiler *compiler, struct bytes words)
 static bool parse_expectation(struct bytes text, struct expectation *expected)
 {
     struct bytes word = take_word(&text);
-    if (word.length == 0 || strchr("+:$*", word.data[0]) == NULL)
+    if (word.length == 0 || strchr("+:$*?", word.data[0]) == NULL)
         return false;
     expected->type = word.data[0];
     word = bytes_after(word, 1);
@@ -282,26 +282,20 @@ void pattern_free(struct pattern *pattern)
     free(pattern->blanks);
 }
 
-void pattern_put_number(char *to, uint32_t number)
-{
-    // The leading 1 keeps the zeroes after it.
-    char digits[DECIMAL_ROOM];
-    decimal_format(digits, NUMBER_LIMIT + number);
-    memcpy(to, digits + 1, NUMBER_WIDTH);
-}
-
 bool expectation_is_met(const struct expectation *expected, const struct reply_summary *reply,
                         uint32_t key)
 {
     if (expected->type == 0)
         return !reply_is_error(reply);
+    if (expected->type == '?')
+        return true;
     if (reply->type != expected->type || reply->number < expected->least ||
         reply->number > expected->most)
         return false;
     if (!expected->starts_with_key)
         return true;
     char digits[NUMBER_WIDTH];
-    pattern_put_number(digits, key);
+    decimal_format_eight(digits, key);
     return reply->text.length >= NUMBER_WIDTH &&
            memcmp(reply->text.data, digits, NUMBER_WIDTH) == 0;
 }

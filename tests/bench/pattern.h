@@ -34,7 +34,7 @@ struct blank {
 };
 
 struct expectation {
-    char type; // 0 for anything but an error
+    char type; // 0 for anything but an error, and '?' for anything at all
     bool starts_with_key;
     int64_t least;
     int64_t most;
@@ -61,7 +61,5 @@ bool pattern_compile(struct pattern *pattern, const char *source, uint32_t item_
                      struct failure *failure);
 void pattern_free(struct pattern *pattern);
 
-// A key's or an item's number, as NUMBER_WIDTH digits.
-void pattern_put_number(char *to, uint32_t number);
 bool expectation_is_met(const struct expectation *expected, const struct reply_summary *reply,
                         uint32_t key);

@@ -95,6 +95,9 @@ bool pcap_write_workload(const struct pcap_plan *plan, const struct load_plan *l
         dump_frames(plan, load, workload, dumper);
         if (pcap_dump_flush(dumper) != 0 || ferror(pcap_dump_file(dumper)))
             ok = fail_with(failure, "cannot write %s: %s", plan->path, strerror(errno));
+        else if (atomic_load(load->interrupted))
+            ok = fail_with(failure, "interrupted, so %s has fewer frames than asked for",
+                           plan->path);
         pcap_dump_close(dumper);
     }
     pcap_close(pcap);

@@ -178,13 +178,13 @@ void workload_write(struct workload *workload, const struct request *request, ch
         char *to = text + blank->at;
         switch (blank->kind) {
         case BLANK_KEY:
-            pattern_put_number(to, request->key);
+            decimal_format_eight(to, request->key);
             break;
         case BLANK_OTHER:
-            pattern_put_number(to, key_pick(&workload->picker));
+            decimal_format_eight(to, key_pick(&workload->picker));
             break;
         case BLANK_ITEM:
-            pattern_put_number(to, item_of(workload, request, blank));
+            decimal_format_eight(to, item_of(workload, request, blank));
             break;
         case BLANK_ID:
             put_id(to, make_id(workload, write_time_ms(workload, request, blank)));

@@ -131,6 +131,8 @@ def test_a_wrong_reply_fails_the_run(peer):
     missing = attempt(*flags)
     assert missing.returncode == 1 and "got nil" in missing.stderr and "--preload" in missing.stderr
 
+    assert attempt(*flags, "--command", "NOSUCH").returncode == 1
+    assert attempt(*flags, "--command", "NOSUCH => ?").returncode == 0
     assert attempt(*flags, "--preload").returncode == 0
     first, second = sorted(peer.keys())
     peer.set(second, peer.get(first))
