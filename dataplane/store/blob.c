@@ -67,7 +67,7 @@ void blob_overwrite(const struct rope *blob, size_t offset, struct bytes bytes)
         value_read(value_of_blob(blob->arena, *blob->root), offset, bytes.length);
     while (bytes.length > 0) {
         struct bytes piece = value_next(&reader);
-        CHECK(piece.length > 0);
+        CHECK(piece.data != NULL && piece.length > 0);
         memcpy((char *)piece.data, bytes.data, piece.length);
         bytes = bytes_after(bytes, piece.length);
     }
