@@ -138,6 +138,18 @@ void net_destroy(struct net *net)
     free_memory(net);
 }
 
+// The packet is passed by value, so that TCP's path can keep it in registers.
+ALWAYS_INLINE void take_other(struct net *net, enum packet_kind kind, struct packet packet,
+                              struct rte_mbuf **held)
+{
+    if (kind == PACKET_UDP)
+        udp_input(&net->iface, net->tcp.handler, &packet, held);
+    else if (kind == PACKET_ICMP)
+        icmp_input(&net->tcp, &packet);
+    else if (kind == PACKET_ARP)
+        neighbours_input(&net->neighbours, &packet);
+}
+
 // In stages, so that the cache misses of a burst overlap: fetch all, parse all, then find all
 // flows.
 static void take_burst(struct net *net, struct rte_mbuf **frames, unsigned count)
@@ -157,19 +169,15 @@ static void take_burst(struct net *net, struct rte_mbuf **frames, unsigned count
     uint64_t keys[NET_MAX_BURST];
     unsigned segment_count = 0;
     for (unsigned i = 0; i < count; i++) {
-        struct packet packet;
+        struct packet packet = {0};
         enum packet_kind kind = packet_parse(iface, held[i], &packet);
         if (LIKELY(kind == PACKET_TCP)) {
             if (segment_parse(iface, &packet, &segments[segment_count])) {
                 keys[segment_count] = segments[segment_count].flow.key;
                 segment_count++;
             }
-        } else if (kind == PACKET_UDP) {
-            udp_input(iface, net->tcp.handler, &packet, &held[i]);
-        } else if (kind == PACKET_ICMP) {
-            icmp_input(&net->tcp, &packet);
-        } else if (kind == PACKET_ARP) {
-            neighbours_input(&net->neighbours, &packet);
+        } else {
+            take_other(net, kind, packet, &held[i]);
         }
     }
     if (segment_count > 0)

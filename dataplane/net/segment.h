@@ -111,8 +111,8 @@ ALWAYS_INLINE bool segment_parse(struct iface *iface, const struct packet *packe
     if (UNLIKELY(!packet_checksum_is_good(iface, packet, IPPROTO_TCP)))
         return DROP(iface, tcp_checksum);
 
-    segment->payload = packet->body;
-    frame_range_skip(&segment->payload, size);
+    segment->payload = (struct frame_range){packet->body.frame, packet->body.offset + size,
+                                            packet->body.length - size};
     segment->flow.key = packet->source | (uint64_t)load_u32(tcp) << 32;
     segment->seq = rte_be_to_cpu_32(tcp->sent_seq);
     segment->ack = rte_be_to_cpu_32(tcp->recv_ack);
@@ -164,6 +164,7 @@ ALWAYS_INLINE void header_send_with(struct iface *iface, const struct header *he
     uint32_t control =
         size << 2 | (uint32_t)header->flags << 8 | (uint32_t)rte_cpu_to_be_16(header->window) << 16;
     uint64_t sum = payload_sum + ports + seq + ack + control;
+#pragma GCC unroll 10
     for (size_t i = 0; i < header->option_words; i++) {
         store_u32(tcp + TCP_HEADER_SIZE + i * sizeof(uint32_t), header->options[i]);
         sum += header->options[i];

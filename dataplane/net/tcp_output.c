@@ -294,7 +294,41 @@ static NEVER_INLINE void settle_ack(struct turn *turn)
     }
 }
 
-ALWAYS_INLINE void take_turn(struct turn *turn)
+// The counterpart of header prediction: one short reply on a connection with nothing else to do.
+// False if this is not such a case.
+ALWAYS_INLINE bool send_lone_reply(struct tcp *tcp, struct connection *connection)
+{
+    struct iface *iface = tcp->iface;
+    const struct chunk *chunk = connection->stream.out.head;
+    size_t length = connection->stream.out.length;
+    if (connection->state != TCP_STATE_ESTABLISHED || connection->flight.first != NULL ||
+        length == 0 || chunk->next != NULL || length > MIN(connection->mss, connection->snd_wnd) ||
+        !connection->has_timestamps || connection->owes_sack ||
+        connection->neighbour_epoch != tcp->neighbours->epoch)
+        return false;
+    struct header header;
+    start_header(tcp, connection, &header, connection->snd_nxt, ACK | PSH);
+    struct rte_mbuf *frame = iface_new_frame(iface);
+    if (UNLIKELY(frame == NULL))
+        return false;
+
+    note_ack_sent(connection, header.window);
+    connection->is_window_limited = false;
+    connection->snd_nxt += length;
+    connection->sent_us = iface->now_us;
+    connection->progress_us = iface->now_us;
+    flight_sent(&connection->flight, &tcp->spans,
+                (struct seq_range){header.seq, connection->snd_nxt}, iface->now_us);
+    char *payload = iface_ip_payload(iface, frame) + header_size(&header);
+    uint64_t sum = checksum_copy(payload, chunk->data + chunk->start, length);
+    header_send_with(iface, &header, frame, length, sum, iface->offload != OFFLOAD_OFF);
+    // Neither a probe nor a timeout comes sooner than this.
+    if (connection->timer.at_us > iface->now_us + PEER_ACK_DELAY_US + MIN_PROBE_US)
+        connection_watch_flight(tcp, connection);
+    return true;
+}
+
+static NEVER_INLINE void take_turn(struct turn *turn)
 {
     struct connection *connection = turn->connection;
     if (UNLIKELY(connection_is_opening(connection))) {
@@ -343,6 +377,10 @@ bool tcp_flush(struct tcp *tcp)
         if (frames >= limit)
             break;
         connection_move(tcp, connection, QUEUE_NONE);
+        if (LIKELY(send_lone_reply(tcp, connection))) {
+            frames++;
+            continue;
+        }
         struct turn turn = {tcp, connection, TURN_FRAMES, false};
         take_turn(&turn);
         frames += TURN_FRAMES - turn.frames_left;
