@@ -22,31 +22,20 @@ void key_walk_start(struct key_walk *walk, struct call *call, size_t first, size
     walk->ready = 0;
 }
 
-static void prepare_batch(struct key_walk *walk)
+void key_walk_refill(struct key_walk *walk)
 {
     struct probe probes[PREFETCH_BATCH];
     const struct bytes *name = &walk->call->argv[walk->position + walk->step];
-    walk->next = 0;
-    walk->ready = MIN(walk->left, PREFETCH_BATCH);
-    for (unsigned i = 0; i < walk->ready; i++) {
-        walk->keys[i] = server_key(walk->call->server, name[i * walk->step]);
-        probes[i] = (struct probe){walk->keys[i].store, walk->keys[i].hash, walk->reach};
+    unsigned count = MIN(walk->left, PREFETCH_BATCH);
+    for (unsigned i = 0; i < count; i++) {
+        struct key key = walk->keys[i] = server_key(walk->call->server, name[i * walk->step]);
+        probes[i] = (struct probe){.store = key.store, .hash = key.hash, .reach = walk->reach};
     }
-    if (walk->ready > 1)
-        prefetch_keys(probes, walk->ready);
-}
-
-struct key *key_walk_next(struct key_walk *walk, enum key_use use)
-{
-    if (walk->left == 0)
-        return NULL;
-    if (walk->next == walk->ready)
-        prepare_batch(walk);
-    walk->left--;
-    walk->position += walk->step;
-    struct key *key = &walk->keys[walk->next++];
-    key_find(key, use);
-    return key;
+    prefetch_keys(probes, count);
+    for (unsigned i = 0; i < count; i++)
+        walk->keys[i].guess = probes[i].guess;
+    walk->next = 0;
+    walk->ready = count;
 }
 
 bool call_note_shortage(struct call *call, const struct store *store, size_t bytes)

@@ -94,8 +94,21 @@ struct key_walk {
 
 void key_walk_start(struct key_walk *walk, struct call *call, size_t first, size_t step,
                     size_t count, unsigned reach);
+void key_walk_refill(struct key_walk *walk);
+
 // NULL after the last key.
-struct key *key_walk_next(struct key_walk *walk, enum key_use use);
+ALWAYS_INLINE struct key *key_walk_next(struct key_walk *walk, enum key_use use)
+{
+    if (walk->left == 0)
+        return NULL;
+    if (walk->next == walk->ready)
+        key_walk_refill(walk);
+    walk->left--;
+    walk->position += walk->step;
+    struct key *key = &walk->keys[walk->next++];
+    key_find(key, use);
+    return key;
+}
 
 bool call_note_shortage(struct call *call, const struct store *store, size_t bytes);
 

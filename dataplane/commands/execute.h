@@ -8,6 +8,7 @@ struct route {
     const struct command *command; // NULL if unknown
     store_set stores;              // none if the request will be refused
     uint64_t hash;                 // of the first key
+    struct guess guess;            // of the first key
     unsigned core;                 // of the first key
 };
 
@@ -24,7 +25,7 @@ static inline void call_prepare(struct call *call, const struct route *route,
     call->key_stores = route->stores;
     if (route->stores != 0)
         call->first_key = (struct key){argv[route->command->keys.first], route->hash,
-                                       call->server->stores[route->core], NULL};
+                                       call->server->stores[route->core], NULL, route->guess};
 }
 
 // Checks and runs a request whose stores are held, and appends its reply to `out`. Returns false,

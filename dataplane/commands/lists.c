@@ -438,7 +438,7 @@ static const struct command rows[] = {
      .summary = "Returns the length of a list."},
     {"lrange", run_lrange, 4, 0, ONE_KEY, REACH_BY_INDEX | REACH_PAGE, .syntax = "key start stop",
      .summary = "Returns the elements between two indexes, both included."},
-    {"ltrim", run_ltrim, 4, COMMAND_WRITE | COMMAND_FAST, ONE_KEY, REACH_LEFT | REACH_RIGHT,
+    {"ltrim", run_ltrim, 4, COMMAND_WRITE | COMMAND_FAST, ONE_KEY, REACH_TRIM,
      .syntax = "key start stop", .summary = "Keeps only the elements between two indexes."},
     {"lindex", run_lindex, 3, COMMAND_FAST, ONE_KEY, REACH_BY_INDEX, .syntax = "key index",
      .summary = "Returns the element at an index."},

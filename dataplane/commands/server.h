@@ -61,8 +61,7 @@ static inline unsigned server_core_of(const struct server *server, struct bytes 
 
 static inline struct key server_key(const struct server *server, struct bytes name)
 {
-    return (struct key){name, index_hash(server->seed, name),
-                        server->stores[server_core_of(server, name)], NULL};
+    return store_key(server->stores[server_core_of(server, name)], name);
 }
 
 static inline store_set server_all_stores(const struct server *server)

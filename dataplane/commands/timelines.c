@@ -35,7 +35,7 @@ static void run_lfanout(struct call *call)
         !reserve_fanout(call))
         return;
     struct element element = element_of_bytes(call->argv[3]);
-    unsigned reach = cap > 0 ? REACH_LEFT | REACH_RIGHT : side == LEFT ? REACH_LEFT : REACH_RIGHT;
+    unsigned reach = (side == LEFT ? REACH_LEFT : REACH_RIGHT) | (cap > 0 ? REACH_TRIM : 0);
     uint32_t max_length = cap > 0 ? MIN(cap, LIST_MAX_LENGTH) : LIST_MAX_LENGTH;
 
     int64_t pushed = 0;

@@ -20,14 +20,32 @@ bool request_execute(struct core *core, const struct request *request, struct by
     return call_execute(call, out);
 }
 
-static size_t prefetch_batch(const struct core *core, const struct batch *batch, size_t next)
+size_t requests_prefetch(const struct server *server, struct request *const *requests, size_t count)
 {
-    struct probe_batch probes;
-    probes.count = 0;
-    while (next < batch->count && probe_batch_add(&probes, core->server, batch->requests[next]))
-        next++;
-    prefetch_keys(probes.probes, probes.count);
-    return next;
+    struct probe probes[PREFETCH_BATCH];
+    uint8_t probe_of[ROUND_MAX_REQUESTS];
+    size_t probe_count = 0;
+    size_t taken = 0;
+    for (; taken < count; taken++) {
+        const struct route *route = &requests[taken]->route;
+        unsigned reach = route->command->reach;
+        if (UNLIKELY(reach & REACH_BY_INDEX))
+            reach |= requests[taken]->argv[2].data[0] == '-' ? REACH_RIGHT : REACH_LEFT;
+        // A push and its trim share one probe.
+        if (probe_count > 0 && probes[probe_count - 1].hash == route->hash &&
+            probes[probe_count - 1].store == server->stores[route->core])
+            probes[probe_count - 1].reach |= reach;
+        else if (probe_count < PREFETCH_BATCH)
+            probes[probe_count++] = (struct probe){
+                .store = server->stores[route->core], .hash = route->hash, .reach = reach};
+        else
+            break;
+        probe_of[taken] = probe_count - 1;
+    }
+    prefetch_keys(probes, probe_count);
+    for (size_t i = 0; i < taken; i++)
+        requests[i]->route.guess = probes[probe_of[i]].guess;
+    return taken;
 }
 
 static void run_batch(struct core *core, struct store *store, struct batch *batch)
@@ -42,7 +60,7 @@ static void run_batch(struct core *core, struct store *store, struct batch *batc
     size_t prefetched = 0;
     for (size_t i = 0; i < batch->count; i++) {
         if (i == prefetched)
-            prefetched = prefetch_batch(core, batch, i);
+            prefetched += requests_prefetch(core->server, batch->requests + i, batch->count - i);
         struct request *request = batch->requests[i];
         size_t start = results.length;
         batch->results->capacity += SHORT_REPLY_ROOM;

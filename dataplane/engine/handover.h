@@ -25,25 +25,7 @@ void handover_round(struct core *core);
 // Runs a request whose stores are held. False if it needs buffers: see call_execute.
 bool request_execute(struct core *core, const struct request *request, struct byte_queue *out);
 
-struct probe_batch {
-    size_t count;
-    struct probe probes[PREFETCH_BATCH];
-};
-
-// Adds the request's first key. False if the batch is full.
-static inline bool probe_batch_add(struct probe_batch *batch, const struct server *server,
-                                   const struct request *request)
-{
-    const struct route *route = &request->route;
-    unsigned reach = route->command->reach;
-    if (UNLIKELY(reach & REACH_BY_INDEX))
-        reach |= request->argv[2].data[0] == '-' ? REACH_RIGHT : REACH_LEFT;
-    if (batch->count > 0 && batch->probes[batch->count - 1].hash == route->hash)
-        batch->probes[batch->count - 1].reach |= reach;
-    else if (batch->count < PREFETCH_BATCH)
-        batch->probes[batch->count++] =
-            (struct probe){server->stores[route->core], route->hash, reach};
-    else
-        return false;
-    return true;
-}
+// Prefetches the first keys of as many of the requests as make a batch, and returns how many.
+// Their stores are held.
+size_t requests_prefetch(const struct server *server, struct request *const *requests,
+                         size_t count);

@@ -19,20 +19,17 @@ enum step {
 
 static void prefetch_from(struct core *core, unsigned next)
 {
-    const struct round *round = &core->round;
-    struct probe_batch batch;
-    batch.count = 0;
-    for (; next < round->request_count; next++) {
-        const struct request *request = &round->requests[next];
+    struct round *round = &core->round;
+    struct request *requests[2 * PREFETCH_BATCH];
+    size_t count = 0;
+    for (; next < round->request_count && count < COUNT_OF(requests); next++) {
+        struct request *request = &round->requests[next];
         const struct route *route = &request->route;
-        if (request->kind == REQUEST_TO_RUN &&
-            route->stores & core->held & (store_set)1 << route->core &&
-            !probe_batch_add(&batch, core->server, request))
-            break;
+        if (request->kind == REQUEST_TO_RUN && (route->stores & core->held) >> route->core & 1)
+            requests[count++] = request;
     }
-    if (batch.count > 1)
-        prefetch_keys(batch.probes, batch.count);
-    core->round.prefetched = next;
+    size_t taken = count > 1 ? requests_prefetch(core->server, requests, count) : count;
+    round->prefetched = taken < count ? requests[taken] - round->requests : next;
 }
 
 // Also takes the stores of the next requests, if few, rather than change locks for each.

@@ -16,7 +16,7 @@
 static size_t class_step(enum arena_family family, size_t size)
 {
     if (family == ARENA_NODE)
-        return size <= 64 ? 16 : size <= 256 ? 32 : 64;
+        return size <= 128 ? 16 : size <= 256 ? 32 : 64;
     return size <= 128 ? 4 : size <= 256 ? 8 : size <= 512 ? 16 : 32;
 }
 

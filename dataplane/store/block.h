@@ -27,7 +27,10 @@ struct block {
     uint16_t size;  // bytes
     uint16_t start; // the packed bits are [start, end), counted from the block's first byte
     uint16_t end;
-    uint16_t record_length;
+    union {
+        uint16_t record_length;
+        uint8_t hidden[2]; // see id_block.h
+    };
 };
 
 // An element on its way in or out: an ID, bytes, or both; or a blob and its length.

@@ -177,7 +177,9 @@ static void check_ids(const struct id_block *block, const struct element *elemen
 {
     size_t count = block->block.count;
     CHECK((size_t)block->block.end - block->block.start == (count - 1) * block->code.width);
-    CHECK(elements[0].id == block->ends[LEFT] && elements[count - 1].id == block->ends[RIGHT]);
+    int64_t last; // read from the other end
+    id_block_read(block, count - 1, 1, &last);
+    CHECK(elements[count - 1].id == last);
     for (size_t i = 0; i < count; i++)
         CHECK(id_block_may_hold(block, elements[i].id, elements[i].id));
 }

@@ -38,7 +38,14 @@ struct block *block_pack(struct arena *arena, struct element *elements, size_t c
 void block_read(const struct arena *arena, const struct block *block, size_t first, size_t count,
                 struct element *elements);
 
-// Puts all the free room on `open_side`: in place, or in a new block, not attached, of `size`.
+static inline void block_settle(struct block *block)
+{
+    if (block->format == BLOCK_IDS)
+        id_block_settle((struct id_block *)block);
+}
+
+// These put all the free room of a settled block on `open_side`: in place, or in a new block, not
+// attached, of `size`.
 void block_slide(struct block *block, enum side open_side);
 struct block *block_copy(struct arena *arena, const struct block *block, size_t size,
                          enum side open_side);

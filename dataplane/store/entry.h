@@ -65,6 +65,21 @@ static inline struct bytes entry_key(const struct entry *entry)
                           entry_is_long(entry) ? entry_long_lengths(entry)[0] : entry->key_length};
 }
 
+// Keys of 8 to 32 bytes, which most are, are compared by overlapping words and without a call.
+static inline bool entry_has_key(const struct entry *entry, struct bytes name)
+{
+    struct bytes key = entry_key(entry);
+    if (key.length != name.length || key.length - 8 > 24)
+        return bytes_equal(key, name);
+    size_t last = key.length - 8;
+    uint64_t difference = (load_u64(key.data) ^ load_u64(name.data)) |
+                          (load_u64(key.data + last) ^ load_u64(name.data + last));
+    if (last > 8)
+        difference |= (load_u64(key.data + 8) ^ load_u64(name.data + 8)) |
+                      (load_u64(key.data + last - 8) ^ load_u64(name.data + last - 8));
+    return difference == 0;
+}
+
 // The value inside the entry; empty if the entry is rooted.
 static inline char *entry_value(const struct entry *entry)
 {

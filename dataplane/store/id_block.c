@@ -180,7 +180,7 @@ bool id_block_push(struct id_block *block, enum side side, int64_t id)
 {
     struct codec codec = codec_of(block->code, block->ends[side]);
     uint64_t stored;
-    if (!encode_next(block, &codec, side, id, &stored) ||
+    if (block->block.hidden[side] > 0 || !encode_next(block, &codec, side, id, &stored) ||
         block_room(&block->block, sizeof(*block), side) < codec.width)
         return false;
     if (side == LEFT) {
@@ -201,22 +201,41 @@ bool id_block_push(struct id_block *block, enum side side, int64_t id)
 ALWAYS_INLINE uint64_t walk_in(const struct id_block *block, const struct codec *codec,
                                enum side side, size_t distance)
 {
-    unsigned bit = side == LEFT ? block->block.start : block->block.end - distance * codec->width;
+    size_t hidden = block->block.hidden[side];
+    unsigned bit = side == LEFT ? block->block.start - hidden * codec->width
+                                : block->block.end - distance * codec->width;
     uint64_t sum = 0;
-    for (size_t i = 0; i < distance; i++, bit += codec->width)
+    for (size_t i = 0; i < hidden + distance; i++, bit += codec->width)
         sum += step_read(block, codec, bit);
     return squeeze(codec, block->ends[side]) + (side == LEFT ? -sum : sum);
 }
 
-void id_block_drop(struct id_block *block, enum side side, size_t count)
+static void move_anchor(struct id_block *block, enum side side, size_t distance)
 {
     struct codec codec = codec_of(block->code, block->ends[side]);
-    block->ends[side] = expand(&codec, walk_in(block, &codec, side, count));
+    block->ends[side] = expand(&codec, walk_in(block, &codec, side, distance));
+    block->block.hidden[side] = 0;
+}
+
+void id_block_settle(struct id_block *block)
+{
+    for (enum side side = LEFT; side <= RIGHT; side++) {
+        if (block->block.hidden[side] > 0)
+            move_anchor(block, side, 0);
+    }
+}
+
+void id_block_drop(struct id_block *block, enum side side, size_t count)
+{
+    if (LIKELY(block->block.hidden[side] + count <= ID_BLOCK_MAX_HIDDEN))
+        block->block.hidden[side] += count;
+    else
+        move_anchor(block, side, count);
     block->block.count -= count;
     if (side == LEFT)
-        block->block.start += count * codec.width;
+        block->block.start += count * block->code.width;
     else
-        block->block.end -= count * codec.width;
+        block->block.end -= count * block->code.width;
 }
 
 void id_block_read(const struct id_block *block, size_t first, size_t count, int64_t *ids)

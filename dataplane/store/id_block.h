@@ -4,9 +4,14 @@
 // ID) are cut out as the "hole". The block keeps its first and last ID, and for each pair of
 // neighbours their difference less the smallest such difference, in as many bits as the largest
 // needs. Timeline IDs take about 31 bits. IDs in any order, or of no pattern, only take more.
+//
+// A trim moves an end of the packed bits without reading them, which saves a fan-out one cache miss
+// in five. The ID kept for that end then lies `hidden` steps beyond it, until the end is settled.
 #pragma once
 
 #include "store/block.h"
+
+#define ID_BLOCK_MAX_HIDDEN 15
 
 struct id_code {
     uint64_t bias;      // added to each stored step
@@ -35,9 +40,11 @@ static inline size_t id_block_size(struct id_code code, size_t count)
 // `size` is at least id_block_size.
 struct block *id_block_create(struct arena *arena, struct id_code code, const int64_t *ids,
                               size_t count, size_t size, enum side open_side);
+// Must come before the packed bits are moved, and before id_block_accepts.
+void id_block_settle(struct id_block *block);
 // Whether the code can express `id` as the next on that side.
 bool id_block_accepts(const struct id_block *block, enum side side, int64_t id);
-// False, with no change, if the code cannot express it or that side has no room.
+// False, with no change, if the code cannot express it, or that side has no room or hides IDs.
 bool id_block_push(struct id_block *block, enum side side, int64_t id);
 // Leaves at least one ID.
 void id_block_drop(struct id_block *block, enum side side, size_t count);

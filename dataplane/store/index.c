@@ -55,6 +55,7 @@ static struct segment *segment_allocate(struct index *index)
 
 void index_reset(struct index *index)
 {
+    index->version++;
     index->depth = 0;
     index->count = 0;
     index->segment_count = 0;
@@ -91,7 +92,7 @@ ALWAYS_INLINE struct entry *search(const struct index *index, uint64_t hash,
     do {
         for (unsigned slots = bucket_match(bucket, index_tag(hash)); slots; slots &= slots - 1) {
             struct entry *entry = arena_at(index->arena, bucket->entries[__builtin_ctz(slots)]);
-            if (key == NULL || LIKELY(bytes_equal(entry_key(entry), *key)))
+            if (key == NULL || LIKELY(entry_has_key(entry, *key)))
                 return entry;
         }
     } while (bucket->spilled > 0 && (bucket = bucket_after(bucket)) != home);
@@ -223,6 +224,7 @@ void index_replace(struct index *index, uint64_t hash, const struct entry *old,
     unsigned slot;
     struct bucket *bucket = locate(index, hash, old, &slot);
     bucket->entries[slot] = arena_ref_of(index->arena, entry);
+    index->version++;
 }
 
 void index_remove(struct index *index, uint64_t hash, const struct entry *entry)
@@ -234,6 +236,7 @@ void index_remove(struct index *index, uint64_t hash, const struct entry *entry)
          passed = bucket_after(passed))
         passed->spilled--;
     index->count--;
+    index->version++;
 
     struct segment *segment = index_segment(index, hash);
     segment->count--;

@@ -39,6 +39,7 @@ struct index {
     unsigned depth;
     unsigned max_depth;
     uint64_t seed;
+    uint64_t version; // rises whenever an entry leaves the index
     size_t count;
     size_t segment_count;
 };
@@ -94,6 +95,12 @@ static inline unsigned bucket_match(const struct bucket *bucket, uint8_t tag)
     return bucket_match_portable(bucket, tag);
 #endif
 }
+
+// An entry that may be a key's. It is still in the index while the index has this version.
+struct guess {
+    struct entry *entry;
+    uint64_t version;
+};
 
 struct entry *index_find(const struct index *index, uint64_t hash, struct bytes key);
 // The first entry with the hash's tag, which is nearly always the one sought. Reads no entry.

@@ -100,6 +100,11 @@ static NEVER_INLINE void push_slowly(const struct rope *list, struct block *bloc
     char text[DECIMAL_ROOM];
     struct block_growth growth = {side, block != NULL && block->parent != list->owner};
     if (block != NULL) {
+        block_settle(block);
+        if (push_in_place(block, side, &element)) {
+            rope_reweigh(list, block_node(block), 1);
+            return;
+        }
         if (block->format != BLOCK_IDS && element.is_id && element.data == NULL) {
             element.length = decimal_format(text, element.id);
             element.data = text;
@@ -123,13 +128,14 @@ void list_push(const struct rope *list, enum side side, const struct element *el
 {
     struct block *block = (struct block *)rope_end(list, side);
     if (LIKELY(block != NULL && push_in_place(block, side, element)))
-        rope_reweigh(list, block_node(block), 1);
+        rope_reweigh_end(list, side, 1);
     else
         push_slowly(list, block, side, *element);
 }
 
 static NEVER_INLINE void shrink(const struct rope *list, struct block *block, enum side side)
 {
+    block_settle(block);
     if (arena_reserve_more(list->arena, block->size / 2))
         replace(list, block, block_copy(list->arena, block, block_used_size(block), side));
 }
@@ -147,7 +153,7 @@ void list_trim(const struct rope *list, enum side side, uint32_t count)
         id_block_drop((struct id_block *)block, side, count);
     else
         text_block_drop(block, side, count);
-    rope_reweigh(list, block_node(block), -(int64_t)count);
+    rope_reweigh_end(list, side, -(int64_t)count);
     if (UNLIKELY(block->size >= SMALLEST_SHRUNK_SIZE && block_used_size(block) * 3 <= block->size))
         shrink(list, block, side);
 }

@@ -6,13 +6,14 @@
 
 // The hardware follows a longer value by itself.
 #define VALUE_PREFETCH_LIMIT 512
+#define USUAL_KEY_END 27
 
 // A list end that is being followed down to its block.
 struct trail {
     const struct arena *arena;
     const struct node *node;
     enum side side;
-    bool whole_block;
+    unsigned reach;
 };
 
 ALWAYS_INLINE void prefetch_range(const void *from, const void *to)
@@ -27,10 +28,10 @@ ALWAYS_INLINE size_t follow_entry(const struct probe *probe, const struct entry 
                                   struct trail *trails)
 {
     if (!entry->rooted) {
-        size_t length = entry_value_length(entry);
-        if (length > CACHE_LINE / 2)
-            prefetch_range(entry_value(entry),
-                           entry_value(entry) + MIN(length, VALUE_PREFETCH_LIMIT));
+        const char *end = entry_value(entry) + MIN(entry_value_length(entry), VALUE_PREFETCH_LIMIT);
+        __builtin_prefetch(end - 1);
+        if (end - (const char *)entry > CACHE_LINE)
+            prefetch_range((const char *)entry + CACHE_LINE, end);
         return 0;
     }
     const struct arena *arena = &probe->store->arena;
@@ -38,10 +39,10 @@ ALWAYS_INLINE size_t follow_entry(const struct probe *probe, const struct entry 
     __builtin_prefetch(root);
     __builtin_prefetch((const char *)root + CACHE_LINE);
     size_t count = 0;
-    for (enum side side = LEFT; entry->type == TYPE_LIST && side <= RIGHT; side++) {
-        if (probe->reach & (side == LEFT ? REACH_LEFT : REACH_RIGHT))
-            trails[count++] = (struct trail){arena, root, side, probe->reach & REACH_PAGE};
-    }
+    if (entry->type == TYPE_LIST && probe->reach & (REACH_LEFT | REACH_TRIM))
+        trails[count++] = (struct trail){arena, root, LEFT, probe->reach & ~REACH_RIGHT};
+    if (entry->type == TYPE_LIST && probe->reach & (REACH_RIGHT | REACH_TRIM))
+        trails[count++] = (struct trail){arena, root, RIGHT, probe->reach & ~REACH_LEFT};
     return count;
 }
 
@@ -58,9 +59,10 @@ ALWAYS_INLINE bool follow_node(struct trail *trail)
         return false;
     const char *start = (const char *)block + block->start / 8;
     const char *end = (const char *)block + block->end / 8;
-    if (trail->whole_block) {
+    if (trail->reach & REACH_PAGE) {
         prefetch_range(start, end);
-    } else {
+    } else if (trail->reach != REACH_TRIM || block->format == BLOCK_MIXED ||
+               (block->format == BLOCK_IDS && block->hidden[trail->side] == ID_BLOCK_MAX_HIDDEN)) {
         const char *edge = trail->side == LEFT ? start : end;
         __builtin_prefetch(edge - 8);
         __builtin_prefetch(edge + 4);
@@ -68,25 +70,26 @@ ALWAYS_INLINE bool follow_node(struct trail *trail)
     return false;
 }
 
-void prefetch_keys(const struct probe *probes, size_t count)
+void prefetch_keys(struct probe *probes, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         __builtin_prefetch(index_home(&probes[i].store->index, probes[i].hash));
 
-    const struct entry *entries[PREFETCH_BATCH];
     for (size_t i = 0; i < count; i++) {
-        entries[i] = index_guess(&probes[i].store->index, probes[i].hash);
-        if (entries[i] != NULL) {
-            __builtin_prefetch(entries[i]);
-            __builtin_prefetch((const char *)entries[i] + CACHE_LINE - 12);
+        const struct index *index = &probes[i].store->index;
+        struct entry *entry = index_guess(index, probes[i].hash);
+        probes[i].guess = (struct guess){entry, index->version};
+        if (entry != NULL) {
+            __builtin_prefetch(entry);
+            __builtin_prefetch((const char *)entry + USUAL_KEY_END);
         }
     }
 
     struct trail trails[2 * PREFETCH_BATCH];
     size_t trail_count = 0;
     for (size_t i = 0; i < count; i++) {
-        if (entries[i] != NULL)
-            trail_count += follow_entry(&probes[i], entries[i], trails + trail_count);
+        if (probes[i].guess.entry != NULL)
+            trail_count += follow_entry(&probes[i], probes[i].guess.entry, trails + trail_count);
     }
     while (trail_count > 0) {
         size_t kept = 0;

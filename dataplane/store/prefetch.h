@@ -9,15 +9,17 @@ enum reach {
     REACH_LEFT = 1 << 0,
     REACH_RIGHT = 1 << 1,
     REACH_PAGE = 1 << 2, // the whole block at that end
+    REACH_TRIM = 1 << 3, // what it takes to trim either end
 };
 
 struct probe {
     const struct store *store;
     uint64_t hash;
     unsigned reach;
+    struct guess guess; // the result
 };
 
 #define PREFETCH_BATCH 32
 
 // `count` is PREFETCH_BATCH at most.
-void prefetch_keys(const struct probe *probes, size_t count);
+void prefetch_keys(struct probe *probes, size_t count);

@@ -79,6 +79,19 @@ static inline void rope_reweigh(const struct rope *rope, const struct node *node
     }
 }
 
+// The same for the leaf at one end, with no search.
+static inline void rope_reweigh_end(const struct rope *rope, enum side side, int64_t change)
+{
+    for (struct node *node = node_at(rope->arena, *rope->root); node->height > 0;) {
+        unsigned slot = side == LEFT ? 0 : node->links - 1;
+        rope_child_weights(node)[slot] += change;
+        node->weight += change;
+        if (node->height == 1)
+            break;
+        node = node_at(rope->arena, node->link[slot]);
+    }
+}
+
 // `position` is below the rope's weight.
 struct rope_place rope_seek(const struct rope *rope, uint32_t position);
 // The next leaf on that side, or NULL.

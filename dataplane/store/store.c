@@ -1,7 +1,6 @@
 #include "store/store.h"
 
 #include "base/random.h"
-#include "store/heat.h"
 
 struct store *store_create(void *memory, size_t size, uint64_t seed)
 {
@@ -37,18 +36,10 @@ struct entry *store_random_entry(struct store *store)
     return NULL;
 }
 
-void key_find(struct key *key, enum key_use use)
+void key_expire(struct key *key)
 {
-    struct store *store = key->store;
-    key->entry = index_find(&store->index, key->hash, key->name);
-    if (key->entry != NULL && UNLIKELY(store_has_expired(store, key->entry))) {
-        key_remove(key);
-        store->totals.expired++;
-    }
-    if (use == KEY_READ)
-        ++*(key->entry ? &store->totals.hits : &store->totals.misses);
-    if (key->entry != NULL && use != KEY_PEEK)
-        heat_raise(key->entry, store->heat_clock, use == KEY_READ ? HEAT_PER_READ : 0);
+    key_remove(key);
+    key->store->totals.expired++;
 }
 
 // What an entry is to become.

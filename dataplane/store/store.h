@@ -4,6 +4,7 @@
 // node stays where it is until that key is written or store_make_room or store_maintain runs.
 #pragma once
 
+#include "store/heat.h"
 #include "store/index.h"
 #include "store/node.h"
 #include "store/watch.h"
@@ -42,6 +43,7 @@ struct key {
     uint64_t hash;
     struct store *store;
     struct entry *entry; // NULL if there is none
+    struct guess guess;  // from prefetching, to save key_find a search
 };
 
 // Lays a store out in `memory`, which is zeroed and aligned to ARENA_PAGE_SIZE. Stores that share
@@ -63,7 +65,7 @@ static inline bool store_has_expired(const struct store *store, const struct ent
 
 static inline struct key store_key(struct store *store, struct bytes name)
 {
-    return (struct key){name, index_hash(store->index.seed, name), store, NULL};
+    return (struct key){.name = name, .hash = index_hash(store->index.seed, name), .store = store};
 }
 
 // The key of an entry that came from the index. Its name is the entry's own copy.
@@ -77,14 +79,31 @@ static inline struct key store_key_of(struct store *store, struct entry *entry)
 // NULL if the store is empty. The entry may have expired.
 struct entry *store_random_entry(struct store *store);
 
-// Sets key->entry, and removes the key if it has expired. A read counts as a hit or a miss and
-// makes the key less likely to be evicted; a write only makes it recent; a peek leaves no trace.
+// A read counts as a hit or a miss, and makes the key less likely to be evicted. A write only makes
+// it recent. A peek leaves no trace.
 enum key_use {
     KEY_PEEK,
     KEY_READ,
     KEY_WRITE,
 };
-void key_find(struct key *key, enum key_use use);
+
+void key_expire(struct key *key);
+
+// Sets key->entry, and removes the key if it has expired.
+ALWAYS_INLINE void key_find(struct key *key, enum key_use use)
+{
+    struct store *store = key->store;
+    key->entry = key->guess.entry;
+    if (UNLIKELY(key->entry == NULL || key->guess.version != store->index.version ||
+                 !entry_has_key(key->entry, key->name)))
+        key->entry = index_find(&store->index, key->hash, key->name);
+    if (key->entry != NULL && UNLIKELY(store_has_expired(store, key->entry)))
+        key_expire(key);
+    if (use == KEY_READ)
+        ++*(key->entry ? &store->totals.hits : &store->totals.misses);
+    if (key->entry != NULL && use != KEY_PEEK)
+        heat_raise(key->entry, store->heat_clock, use == KEY_READ ? HEAT_PER_READ : 0);
+}
 
 // What to reserve for the entries and index slots of `count` keys of `name_bytes` in all, with
 // `value_bytes` inside the entries.
