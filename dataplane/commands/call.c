@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "resp/real.h"
+
 bool call_fail_arity(struct call *call)
 {
     reply_error(&call->reply, "ERR wrong number of arguments for '%s' command",
@@ -118,6 +120,16 @@ struct index_range index_range_within(int64_t start, int64_t stop, size_t length
     int64_t first = MAX(start < 0 ? start + (int64_t)length : start, 0);
     int64_t last = MIN(stop < 0 ? stop + (int64_t)length : stop, (int64_t)length - 1);
     return first > last ? (struct index_range){0} : (struct index_range){first, last - first + 1};
+}
+
+struct bytes call_number_text(const struct call *call, struct value value)
+{
+    if (value.blob == 0)
+        return value.bytes;
+    if (value.bytes.length >= LONG_DOUBLE_ROOM)
+        return BYTES("");
+    value_copy(value, 0, value.bytes.length, call->scratch);
+    return (struct bytes){call->scratch, value.bytes.length};
 }
 
 void reply_value(struct reply *reply, struct value value)

@@ -171,5 +171,9 @@ struct index_range {
 
 struct index_range index_range_within(int64_t start, int64_t stop, size_t length);
 
+// A stored value in one piece, which may be put in the scratch memory. Empty if it is too long to
+// be a number.
+struct bytes call_number_text(const struct call *call, struct value value);
+
 // A stored value as a bulk string.
 void reply_value(struct reply *reply, struct value value);

@@ -26,6 +26,10 @@ enum command_flag {
 
 // With enum reach: the end of the list that the sign of the first index names.
 #define REACH_BY_INDEX (1 << 7)
+// With enum reach: the argument that names a field or member, if the request has one.
+#define REACH_FIELD (1 << 8) // the one after the key
+#define REACH_BOUND (1 << 9) // the third after the key
+#define REACH_LAST (1 << 10) // the last, if there are three or more
 
 // Keys are at first, first + step, ... last; a negative `last` counts from the end. With
 // `count_at`, that argument also gives a number of keys, which follow it.

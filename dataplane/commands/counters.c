@@ -6,19 +6,9 @@
 #include "resp/real.h"
 #include "store/string_value.h"
 
-// The key's string in one piece, which may be put in the scratch memory. A missing key gives "0",
-// and a string that is too long for a number gives "".
 static struct bytes number_text(const struct call *call, const struct key *key)
 {
-    if (key->entry == NULL)
-        return BYTES("0");
-    struct value value = string_get(key);
-    if (value.blob == 0)
-        return value.bytes;
-    if (value.bytes.length >= LONG_DOUBLE_ROOM)
-        return BYTES("");
-    value_copy(value, 0, value.bytes.length, call->scratch);
-    return (struct bytes){call->scratch, value.bytes.length};
+    return key->entry == NULL ? BYTES("0") : call_number_text(call, string_get(key));
 }
 
 // Keeps the expiry.

@@ -17,6 +17,13 @@ const struct command_family *const command_families[] = {
     &substring_commands,
     &list_commands,
     &timeline_commands,
+    &btree_commands,
+    &hash_commands,
+    &set_commands,
+    &set_algebra_commands,
+    &zset_commands,
+    &zset_range_commands,
+    &zset_algebra_commands,
     &transaction_commands,
     NULL,
 };

@@ -24,7 +24,10 @@ extern const struct command_family transaction_commands;
 extern const struct command_family btree_commands;
 extern const struct command_family hash_commands;
 extern const struct command_family set_commands;
+extern const struct command_family set_algebra_commands;
 extern const struct command_family zset_commands;
+extern const struct command_family zset_range_commands;
+extern const struct command_family zset_algebra_commands;
 
 // Ends with NULL.
 extern const struct command_family *const command_families[];

@@ -7,9 +7,12 @@ command_sources = files(
   'counters.c', 'expiry.c', 'keys.c', 'keyspace.c', 'strings.c', 'substrings.c',
 
   'lists.c', 'timelines.c', 'transactions.c',
+
+  'algebra.c', 'collection_key.c', 'collection_reply.c',
+  'btrees.c', 'hashes.c', 'set_algebra.c', 'sets.c', 'zset_algebra.c', 'zset_ranges.c', 'zsets.c',
 )
 
-command_layers = [api, resp, store, sodium]
+command_layers = [api, resp, store, sodium, libm]
 commands = declare_dependency(
   dependencies: command_layers,
   link_with: static_library('commands', command_sources, dependencies: command_layers))

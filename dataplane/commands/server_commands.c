@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "commands/families.h"
 #include "commands/text.h"
+#include "store/collection.h"
 
 static void run_time(struct call *call)
 {
@@ -64,7 +65,7 @@ static void run_object_encoding(struct call *call)
     else if (key.entry->type == TYPE_LIST)
         reply_text(&call->reply, "hybridlist");
     else
-        reply_text(&call->reply, key.entry->rooted ? "btree" : "packed");
+        reply_text(&call->reply, collection_encoding_name(&key));
 }
 
 static const struct command memory_rows[] = {

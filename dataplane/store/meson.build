@@ -4,6 +4,9 @@ store_sources = files(
   'blob.c', 'rope.c', 'string_value.c',
 
   'block_pack.c', 'id_block.c', 'id_selection.c', 'list_ends.c', 'list_middle.c', 'text_block.c',
+
+  'collection.c', 'prefetch_tree.c', 'tree_change.c', 'tree_check.c', 'tree_inner.c', 'tree_leaf.c',
+  'tree_search.c', 'zset.c',
 )
 
 store = declare_dependency(

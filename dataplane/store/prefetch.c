@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "store/list.h"
+#include "store/prefetch_tree.h"
 
 // The hardware follows a longer value by itself.
 #define VALUE_PREFETCH_LIMIT 512
@@ -87,10 +88,20 @@ void prefetch_keys(struct probe *probes, size_t count)
 
     struct trail trails[2 * PREFETCH_BATCH];
     size_t trail_count = 0;
+    struct descent descents[PREFETCH_BATCH];
+    size_t descent_count = 0;
     for (size_t i = 0; i < count; i++) {
-        if (probes[i].guess.entry != NULL)
-            trail_count += follow_entry(&probes[i], probes[i].guess.entry, trails + trail_count);
+        const struct entry *entry = probes[i].guess.entry;
+        if (entry == NULL)
+            continue;
+        trail_count += follow_entry(&probes[i], entry, trails + trail_count);
+        if (entry->type >= TYPE_HASH && probes[i].reach != 0) {
+            descents[descent_count].probe = &probes[i];
+            descents[descent_count++].node = node_at(&probes[i].store->arena, *entry->root);
+        }
     }
+    if (descent_count > 0)
+        prefetch_trees(descents, descent_count);
     while (trail_count > 0) {
         size_t kept = 0;
         for (size_t i = 0; i < trail_count; i++) {

@@ -4,11 +4,11 @@
 
 #include "store/store.h"
 
-// What a command will read of a list. Other types need no hint.
+// What a command will read of a list or a collection. Strings need no hint.
 enum reach {
     REACH_LEFT = 1 << 0,
     REACH_RIGHT = 1 << 1,
-    REACH_PAGE = 1 << 2, // the whole block at that end
+    REACH_PAGE = 1 << 2, // the whole block at that end; in a collection, the next leaf too
     REACH_TRIM = 1 << 3, // what it takes to trim either end
 };
 
@@ -16,6 +16,7 @@ struct probe {
     const struct store *store;
     uint64_t hash;
     unsigned reach;
+    const struct bytes *name; // the field or member that it will seek, or NULL
     struct guess guess; // the result
 };
 

@@ -1,0 +1,240 @@
+#include "store/zset.h"
+
+// The most cells that one command takes out of an index, or puts in a new one.
+#define INDEX_WORK_LIMIT 2048
+#define SWEPT_PER_WRITE 2
+
+static void member_key(double score, struct value name, struct tree_key *key)
+{
+    tree_key_set(key, score_lead(score), sizeof(uint64_t), name);
+}
+
+static bool seek_member(const struct collection *zset, double score, struct value name,
+                        struct rope_place *place)
+{
+    struct tree_key key;
+    member_key(score, name, &key);
+    return tree_seek(&zset->tree, &key, place);
+}
+
+static bool has_stale_cells(const struct collection *zset)
+{
+    struct collection index = zset_index(zset);
+    return collection_count(&index) > collection_count(zset);
+}
+
+bool zset_confirm(const struct collection *zset, const struct cell *cell, double *score)
+{
+    memcpy(score, cell->value, sizeof(*score));
+    if (LIKELY(!has_stale_cells(zset)))
+        return true;
+    struct collection index = zset_index(zset);
+    struct tree_key room;
+    struct rope_place place;
+    return seek_member(zset, *score, collection_name(&index, cell, &room), &place);
+}
+
+bool zset_find(const struct collection *zset, struct value name, struct member *member)
+{
+    struct collection searched = zset->pair ? zset_index(zset) : *zset;
+    member->found = collection_find(&searched, name, &member->lookup);
+    if (!member->found)
+        return false;
+    struct cell cell = tree_cell(member->lookup.place);
+    if (zset->pair != NULL)
+        member->found = zset_confirm(zset, &cell, &member->score);
+    else
+        member->score = cell_score(&cell);
+    return member->found;
+}
+
+static struct rope_place place_of(const struct collection *zset, const struct member *member)
+{
+    struct rope_place place = member->lookup.place;
+    if (zset->pair != NULL)
+        seek_member(zset, member->score, member->lookup.name, &place);
+    return place;
+}
+
+size_t zset_rank(const struct collection *zset, const struct member *member)
+{
+    return tree_rank(&zset->tree, place_of(zset, member));
+}
+
+static struct bytes score_bytes(const double *score)
+{
+    return (struct bytes){(const char *)score, sizeof(*score)};
+}
+
+// The index is empty.
+static void fill_index(const struct collection *zset)
+{
+    size_t count = collection_count(zset);
+    if (count == 0)
+        return;
+    struct collection index = zset_index(zset);
+    struct tree_walk walk = tree_walk_from(&zset->tree, tree_gap(&zset->tree, 0));
+    for (; count > 0; count--) {
+        struct cell cell = tree_walk_next(&walk, RIGHT);
+        double score = cell_score(&cell);
+        struct tree_key room;
+        struct lookup lookup;
+        collection_find(&index, collection_name(zset, &cell, &room), &lookup);
+        collection_put(&index, &lookup, score_bytes(&score));
+    }
+}
+
+static NEVER_INLINE void add_index(struct collection *zset)
+{
+    struct rope *rope = &zset->tree.rope;
+    struct node *pair = node_create(rope->arena, sizeof(*pair) + 2 * sizeof(arena_ref));
+    *pair = (struct node){.parent = rope->owner, .links = 2, .format = ENCODING_INDEXED};
+    pair->link[0] = *rope->root;
+    pair->link[1] = 0;
+    node_adopt(rope->arena, pair, 0, 1);
+    *rope->root = arena_ref_of(rope->arena, pair);
+    *rope = (struct rope){rope->arena, pair->link, *rope->root};
+    zset->pair = pair;
+    fill_index(zset);
+}
+
+static void sweep(const struct collection *zset, size_t count)
+{
+    if (zset->pair == NULL)
+        return;
+    struct collection index = zset_index(zset);
+    uint32_t *rank = &zset->pair->weight;
+    for (; count > 0 && has_stale_cells(zset); count--) {
+        if (*rank >= collection_count(&index))
+            *rank = 0;
+        struct rope_place place = tree_gap(&index.tree, *rank);
+        struct cell cell = tree_cell(place);
+        double score;
+        if (zset_confirm(zset, &cell, &score))
+            ++*rank;
+        else
+            tree_remove(&index.tree, place);
+    }
+}
+
+void zset_put(struct collection *zset, struct member *member, double score)
+{
+    struct value name = member->lookup.name;
+    score += 0.0;
+    if (member->found) {
+        tree_remove(&zset->tree, place_of(zset, member));
+    } else if (zset->pair == NULL &&
+               (!member->lookup.fits || collection_count(zset) == SMALL_MAX_MEMBERS)) {
+        add_index(zset);
+        zset_find(zset, name, member);
+    }
+    struct tree_key key;
+    member_key(score, name, &key);
+    tree_insert(&zset->tree, tree_bound(&zset->tree, &key, LEFT), &key, BYTES(""));
+    if (zset->pair != NULL) {
+        struct collection index = zset_index(zset);
+        collection_put(&index, &member->lookup, score_bytes(&score));
+        sweep(zset, SWEPT_PER_WRITE);
+    }
+}
+
+bool zset_remove(const struct collection *zset, struct value name)
+{
+    struct member member;
+    if (!zset_find(zset, name, &member))
+        return false;
+    tree_remove(&zset->tree, place_of(zset, &member));
+    if (zset->pair != NULL) {
+        struct collection index = zset_index(zset);
+        tree_remove(&index.tree, member.lookup.place);
+        sweep(zset, SWEPT_PER_WRITE);
+    }
+    return true;
+}
+
+static void unindex(const struct collection *zset, size_t first, size_t count)
+{
+    struct collection index = zset_index(zset);
+    struct tree_walk walk = tree_walk_from(&zset->tree, tree_gap(&zset->tree, first));
+    for (; count > 0; count--) {
+        struct cell cell = tree_walk_next(&walk, RIGHT);
+        struct tree_key room;
+        collection_remove(&index, collection_name(zset, &cell, &room));
+    }
+}
+
+// Replaces the index of a set with few members, if memory allows.
+static void renew_index(const struct collection *zset)
+{
+    struct arena *arena = zset->tree.rope.arena;
+    struct tree_load load = {0};
+    for (size_t rank = 0; rank < collection_count(zset); rank++) {
+        struct cell cell = tree_cell(tree_gap(&zset->tree, rank));
+        struct tree_key room;
+        tree_load_add(&load, collection_name(zset, &cell, &room).bytes.length, sizeof(double));
+    }
+    if (!arena_reserve(arena, tree_room(arena, 0, load)))
+        return;
+    node_discard(arena, zset->pair->link[1]);
+    zset->pair->link[1] = 0;
+    fill_index(zset);
+}
+
+void zset_remove_range(const struct collection *zset, size_t first, size_t count)
+{
+    if (zset->pair != NULL && count > 0 && count <= INDEX_WORK_LIMIT)
+        unindex(zset, first, count);
+    tree_remove_range(&zset->tree, first, count);
+    if (count > INDEX_WORK_LIMIT && collection_count(zset) <= INDEX_WORK_LIMIT)
+        renew_index(zset);
+    else
+        sweep(zset, SWEPT_PER_WRITE);
+}
+
+size_t zset_rank_of_score(const struct collection *zset, double score, enum side side)
+{
+    struct tree_key key;
+    tree_key_set(&key, score_lead(score) + (side == RIGHT), sizeof(uint64_t),
+                 value_of_bytes(BYTES("")));
+    return tree_rank(&zset->tree, tree_bound(&zset->tree, &key, LEFT));
+}
+
+size_t zset_rank_of_name(const struct collection *zset, struct bytes name, enum side side)
+{
+    const struct tree *tree = &zset->tree;
+    struct rope_place end = tree_gap(tree, tree_count(tree));
+    struct cell first = tree_cell(tree_gap(tree, 0));
+    struct cell last = tree_cell((struct rope_place){end.leaf, end.offset - 1});
+    struct tree_key key;
+    if (cell_lead(&first) == cell_lead(&last)) {
+        member_key(cell_score(&first), value_of_bytes(name), &key);
+        return tree_rank(tree, tree_bound(tree, &key, side));
+    }
+    size_t low = 0;
+    for (size_t high = tree_count(tree); low < high;) {
+        size_t middle = (low + high) / 2;
+        struct cell cell = tree_cell(tree_gap(tree, middle));
+        if (value_compare(collection_name(zset, &cell, &key), value_of_bytes(name)) <
+            (side == RIGHT))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+void zset_check(const struct collection *zset)
+{
+    collection_check(zset);
+    if (zset->pair != NULL) {
+        struct collection index = zset_index(zset);
+        collection_check(&index);
+    }
+    for (size_t rank = 0; rank < collection_count(zset); rank++) {
+        struct cell cell = tree_cell(tree_gap(&zset->tree, rank));
+        struct tree_key room;
+        struct member member;
+        CHECK(zset_find(zset, collection_name(zset, &cell, &room), &member));
+        CHECK(member.score == cell_score(&cell) && zset_rank(zset, &member) == rank);
+    }
+}
