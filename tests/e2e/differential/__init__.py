@@ -1,5 +1,5 @@
 """Random commands for Shrike and Redis. Importing a family's module registers its generators."""
 
-from . import keys, lists, server, strings, transactions
+from . import hashes, keys, lists, server, sets, strings, transactions, zsets
 
-FAMILIES = [keys, lists, server, strings, transactions]
+FAMILIES = [hashes, keys, lists, server, sets, strings, transactions, zsets]
