@@ -20,6 +20,16 @@ bool request_execute(struct core *core, const struct request *request, struct by
     return call_execute(call, out);
 }
 
+// The field or member that a request will seek in a collection, or NULL.
+static const struct bytes *sought_name(const struct request *request, unsigned reach)
+{
+    if (reach & REACH_FIELD)
+        return &request->argv[2];
+    if (reach & REACH_BOUND && request->argc > 4)
+        return &request->argv[4];
+    return reach & REACH_LAST && request->argc > 3 ? &request->argv[request->argc - 1] : NULL;
+}
+
 size_t requests_prefetch(const struct server *server, struct request *const *requests, size_t count)
 {
     struct probe probes[PREFETCH_BATCH];
@@ -31,13 +41,16 @@ size_t requests_prefetch(const struct server *server, struct request *const *req
         unsigned reach = route->command->reach;
         if (UNLIKELY(reach & REACH_BY_INDEX))
             reach |= requests[taken]->argv[2].data[0] == '-' ? REACH_RIGHT : REACH_LEFT;
+        const struct bytes *name = sought_name(requests[taken], reach);
         // A push and its trim share one probe.
-        if (probe_count > 0 && probes[probe_count - 1].hash == route->hash &&
+        if (name == NULL && probe_count > 0 && probes[probe_count - 1].hash == route->hash &&
             probes[probe_count - 1].store == server->stores[route->core])
             probes[probe_count - 1].reach |= reach;
         else if (probe_count < PREFETCH_BATCH)
-            probes[probe_count++] = (struct probe){
-                .store = server->stores[route->core], .hash = route->hash, .reach = reach};
+            probes[probe_count++] = (struct probe){.store = server->stores[route->core],
+                                                   .hash = route->hash,
+                                                   .reach = reach,
+                                                   .name = name};
         else
             break;
         probe_of[taken] = probe_count - 1;

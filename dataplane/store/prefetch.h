@@ -17,7 +17,7 @@ struct probe {
     uint64_t hash;
     unsigned reach;
     const struct bytes *name; // the field or member that it will seek, or NULL
-    struct guess guess; // the result
+    struct guess guess;       // the result
 };
 
 #define PREFETCH_BATCH 32
