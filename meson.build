@@ -10,6 +10,8 @@ add_project_arguments(
   '-Wwrite-strings', '-Wpointer-arith',
   # Packets and arena pieces are read through several struct types.
   '-fno-strict-aliasing',
+  # Fields that were just stored one by one stall a load that takes several as a vector.
+  '-fno-tree-slp-vectorize',
   language: 'c')
 
 includes = include_directories('.', 'dataplane')

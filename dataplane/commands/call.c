@@ -26,12 +26,16 @@ void key_walk_start(struct key_walk *walk, struct call *call, size_t first, size
 
 void key_walk_refill(struct key_walk *walk)
 {
+    const struct server *server = walk->call->server;
     struct probe probes[PREFETCH_BATCH];
     const struct bytes *name = &walk->call->argv[walk->position + walk->step];
     unsigned count = MIN(walk->left, PREFETCH_BATCH);
     for (unsigned i = 0; i < count; i++) {
-        struct key key = walk->keys[i] = server_key(walk->call->server, name[i * walk->step]);
-        probes[i] = (struct probe){.store = key.store, .hash = key.hash, .reach = walk->reach};
+        struct key *key = &walk->keys[i];
+        key->name = name[i * walk->step];
+        probes[i].store = key->store = server->stores[server_core_of(server, key->name)];
+        key->hash = probes[i].hash = index_hash(server->seed, key->name);
+        probes[i].reach = walk->reach;
     }
     prefetch_keys(probes, count);
     for (unsigned i = 0; i < count; i++)

@@ -45,9 +45,7 @@ static void run_lfanout(struct call *call)
         if (key->entry == NULL || key->entry->type != TYPE_LIST)
             continue;
         struct rope list = list_of_key(key);
-        list_push(&list, side, &element);
-        if (list_length(&list) > max_length)
-            list_trim(&list, side_opposite(side), list_length(&list) - max_length);
+        list_push_capped(&list, side, &element, max_length);
         key_changed(key);
         pushed++;
     }

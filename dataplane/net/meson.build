@@ -5,6 +5,4 @@ net = declare_dependency(
           'neighbours.c', 'net.c', 'packet.c', 'reassembly.c', 'segment.c', 'steering.c',
           'table.c', 'tcp_input.c', 'tcp_open.c', 'tcp_output.c', 'tcp_recovery.c',
           'tcp_secrets.c', 'tcp_timers.c', 'timer_wheel.c', 'udp.c'),
-    # Pairing neighbouring fields in vector registers stalls on the narrow stores just made.
-    c_args: '-fno-tree-slp-vectorize',
     dependencies: [base, dpdk, sodium]))

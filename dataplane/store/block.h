@@ -6,7 +6,8 @@
 #include "store/blob.h"
 
 #define BLOCK_MAX_ELEMENTS 256
-#define BLOCK_MAX_ID_SIZE 512
+// An odd number of cache lines, so that the headers of a batch do not compete for a few cache sets.
+#define BLOCK_MAX_ID_SIZE 576
 #define BLOCK_MAX_TEXT_SIZE 2048
 #define BLOCK_MAX_ELEMENT_LENGTH 1000
 

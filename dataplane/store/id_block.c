@@ -1,4 +1,4 @@
-#include "store/id_block.h"
+#include "store/id_ends.h"
 
 #include <sys/param.h>
 
@@ -10,65 +10,6 @@ _Static_assert(sizeof(struct id_block) <= CACHE_LINE, "a push reads one line of 
 static uint64_t low_bits(unsigned count)
 {
     return count < 64 ? (UINT64_C(1) << count) - 1 : UINT64_MAX;
-}
-
-// A block's code, unpacked into registers.
-struct codec {
-    uint64_t bias;
-    uint64_t step_mask;
-    uint64_t below_hole;
-    uint64_t hole_value;
-    unsigned width;
-    unsigned hole_width;
-};
-
-ALWAYS_INLINE struct codec codec_of(struct id_code code, int64_t any_id)
-{
-    return (struct codec){
-        .bias = code.bias,
-        .step_mask = UINT64_MAX >> (64 - code.width),
-        .below_hole = (UINT64_C(1) << code.hole_shift) - 1,
-        .hole_value = any_id & ((UINT64_C(1) << code.hole_width) - 1) << code.hole_shift,
-        .width = code.width,
-        .hole_width = code.hole_width,
-    };
-}
-
-ALWAYS_INLINE uint64_t squeeze(const struct codec *codec, uint64_t id)
-{
-    return (id >> codec->hole_width & ~codec->below_hole) | (id & codec->below_hole);
-}
-
-ALWAYS_INLINE int64_t expand(const struct codec *codec, uint64_t dense)
-{
-    return (int64_t)((dense & ~codec->below_hole) << codec->hole_width | codec->hole_value |
-                     (dense & codec->below_hole));
-}
-
-// A step is reached through the 8 bytes that end with its last byte, which never leave the block.
-ALWAYS_INLINE char *step_window(const struct id_block *block, unsigned bit, unsigned width,
-                                unsigned *shift)
-{
-    unsigned window = (bit + width + 7) / 8 - 8;
-    *shift = bit - window * 8;
-    return (char *)block + window;
-}
-
-// An ID less its right neighbour, both squeezed.
-ALWAYS_INLINE uint64_t step_read(const struct id_block *block, const struct codec *codec,
-                                 unsigned bit)
-{
-    unsigned shift;
-    const char *window = step_window(block, bit, codec->width, &shift);
-    return (load_u64(window) >> shift & codec->step_mask) + codec->bias;
-}
-
-ALWAYS_INLINE void step_write(struct id_block *block, const struct codec *codec, unsigned bit,
-                              uint64_t stored)
-{
-    unsigned shift;
-    char *window = step_window(block, bit, codec->width, &shift);
-    store_u64(window, (load_u64(window) & ~(codec->step_mask << shift)) | stored << shift);
 }
 
 // The longest run of constant bits below the highest that varies.
@@ -159,44 +100,6 @@ struct block *id_block_create(struct arena *arena, struct id_code code, const in
     return &block->block;
 }
 
-ALWAYS_INLINE bool encode_next(const struct id_block *block, const struct codec *codec,
-                               enum side side, int64_t id, uint64_t *stored)
-{
-    uint64_t dense = squeeze(codec, id);
-    uint64_t outward = dense - squeeze(codec, block->ends[side]);
-    *stored = (side == LEFT ? outward : -outward) - codec->bias;
-    return *stored <= codec->step_mask && expand(codec, dense) == id &&
-           block->block.count < BLOCK_MAX_ELEMENTS;
-}
-
-bool id_block_accepts(const struct id_block *block, enum side side, int64_t id)
-{
-    struct codec codec = codec_of(block->code, block->ends[side]);
-    uint64_t stored;
-    return encode_next(block, &codec, side, id, &stored);
-}
-
-bool id_block_push(struct id_block *block, enum side side, int64_t id)
-{
-    struct codec codec = codec_of(block->code, block->ends[side]);
-    uint64_t stored;
-    if (block->block.hidden[side] > 0 || !encode_next(block, &codec, side, id, &stored) ||
-        block_room(&block->block, sizeof(*block), side) < codec.width)
-        return false;
-    if (side == LEFT) {
-        block->block.start -= codec.width;
-        step_write(block, &codec, block->block.start, stored);
-    } else {
-        step_write(block, &codec, block->block.end, stored);
-        block->block.end += codec.width;
-    }
-    block->block.count++;
-    block->ends[side] = id;
-    block->low = MIN(block->low, (float)id);
-    block->high = MAX(block->high, (float)id);
-    return true;
-}
-
 // The squeezed ID that lies `distance` in from an end.
 ALWAYS_INLINE uint64_t walk_in(const struct id_block *block, const struct codec *codec,
                                enum side side, size_t distance)
@@ -210,7 +113,7 @@ ALWAYS_INLINE uint64_t walk_in(const struct id_block *block, const struct codec 
     return squeeze(codec, block->ends[side]) + (side == LEFT ? -sum : sum);
 }
 
-static void move_anchor(struct id_block *block, enum side side, size_t distance)
+void id_block_move_anchor(struct id_block *block, enum side side, size_t distance)
 {
     struct codec codec = codec_of(block->code, block->ends[side]);
     block->ends[side] = expand(&codec, walk_in(block, &codec, side, distance));
@@ -221,21 +124,8 @@ void id_block_settle(struct id_block *block)
 {
     for (enum side side = LEFT; side <= RIGHT; side++) {
         if (block->block.hidden[side] > 0)
-            move_anchor(block, side, 0);
+            id_block_move_anchor(block, side, 0);
     }
-}
-
-void id_block_drop(struct id_block *block, enum side side, size_t count)
-{
-    if (LIKELY(block->block.hidden[side] + count <= ID_BLOCK_MAX_HIDDEN))
-        block->block.hidden[side] += count;
-    else
-        move_anchor(block, side, count);
-    block->block.count -= count;
-    if (side == LEFT)
-        block->block.start += count * block->code.width;
-    else
-        block->block.end -= count * block->code.width;
 }
 
 void id_block_read(const struct id_block *block, size_t first, size_t count, int64_t *ids)

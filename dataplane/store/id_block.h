@@ -40,14 +40,8 @@ static inline size_t id_block_size(struct id_code code, size_t count)
 // `size` is at least id_block_size.
 struct block *id_block_create(struct arena *arena, struct id_code code, const int64_t *ids,
                               size_t count, size_t size, enum side open_side);
-// Must come before the packed bits are moved, and before id_block_accepts.
+// Must come before the packed bits are moved.
 void id_block_settle(struct id_block *block);
-// Whether the code can express `id` as the next on that side.
-bool id_block_accepts(const struct id_block *block, enum side side, int64_t id);
-// False, with no change, if the code cannot express it, or that side has no room or hides IDs.
-bool id_block_push(struct id_block *block, enum side side, int64_t id);
-// Leaves at least one ID.
-void id_block_drop(struct id_block *block, enum side side, size_t count);
 // Costs the distance from the nearer end.
 void id_block_read(const struct id_block *block, size_t first, size_t count, int64_t *ids);
 

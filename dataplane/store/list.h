@@ -30,6 +30,10 @@ void list_push(const struct rope *list, enum side side, const struct element *el
 // Needs no reservation. Gives memory back if the arena has any to do that with.
 void list_trim(const struct rope *list, enum side side, uint32_t count);
 
+// Pushes on a list that is not empty, and trims the other end to `max_length`, which is not 0.
+void list_push_capped(const struct rope *list, enum side side, const struct element *element,
+                      uint32_t max_length);
+
 // Positions count from the left, and are below the length.
 void list_set(const struct rope *list, uint32_t position, const struct element *element);
 void list_insert(const struct rope *list, uint32_t position, enum side side,

@@ -1,6 +1,7 @@
 // Pushing and trimming: the work of a timeline.
 #include <sys/param.h>
 
+#include "store/id_ends.h"
 #include "store/list.h"
 
 // An end block that holds this many keeps its format, rather than take an element of another.
@@ -124,13 +125,29 @@ static NEVER_INLINE void push_slowly(const struct rope *list, struct block *bloc
                 block_node(block_pack(list->arena, &element, 1, growth)));
 }
 
+static struct rope_tip tip_of(const struct rope *list, enum side side)
+{
+    return rope_tip(list->arena, node_at(list->arena, *list->root), side);
+}
+
+// False if it took more than a change within the end block.
+ALWAYS_INLINE bool push_at(const struct rope *list, struct rope_tip tip, enum side side,
+                           const struct element *element)
+{
+    if (UNLIKELY(!push_in_place((struct block *)tip.leaf, side, element))) {
+        push_slowly(list, (struct block *)tip.leaf, side, *element);
+        return false;
+    }
+    rope_reweigh_tip(list, tip, 1);
+    return true;
+}
+
 void list_push(const struct rope *list, enum side side, const struct element *element)
 {
-    struct block *block = (struct block *)rope_end(list, side);
-    if (LIKELY(block != NULL && push_in_place(block, side, element)))
-        rope_reweigh_end(list, side, 1);
+    if (LIKELY(*list->root != 0))
+        push_at(list, tip_of(list, side), side, element);
     else
-        push_slowly(list, block, side, *element);
+        push_slowly(list, NULL, side, *element);
 }
 
 static NEVER_INLINE void shrink(const struct rope *list, struct block *block, enum side side)
@@ -140,20 +157,50 @@ static NEVER_INLINE void shrink(const struct rope *list, struct block *block, en
         replace(list, block, block_copy(list->arena, block, block_used_size(block), side));
 }
 
-void list_trim(const struct rope *list, enum side side, uint32_t count)
+// `count` is not 0.
+ALWAYS_INLINE void trim_at(const struct rope *list, struct rope_tip tip, enum side side,
+                           uint32_t count)
 {
-    struct block *block = (struct block *)rope_end(list, side);
-    if (count > 0 && UNLIKELY(count >= block->count)) {
+    if (UNLIKELY(count >= tip.leaf->weight)) {
         count = rope_cut(list, side, count);
-        block = (struct block *)rope_end(list, side);
+        if (count == 0)
+            return;
+        tip = tip_of(list, side);
     }
-    if (count == 0)
-        return;
+    struct block *block = (struct block *)tip.leaf;
     if (block->format == BLOCK_IDS)
         id_block_drop((struct id_block *)block, side, count);
     else
         text_block_drop(block, side, count);
-    rope_reweigh_end(list, side, -(int64_t)count);
-    if (UNLIKELY(block->size >= SMALLEST_SHRUNK_SIZE && block_used_size(block) * 3 <= block->size))
+    rope_reweigh_tip(list, tip, -(int64_t)count);
+    if (UNLIKELY(block_used_size(block) * 3 <= block->size && block->size >= SMALLEST_SHRUNK_SIZE))
         shrink(list, block, side);
+}
+
+void list_trim(const struct rope *list, enum side side, uint32_t count)
+{
+    if (count > 0)
+        trim_at(list, tip_of(list, side), side, count);
+}
+
+// Finds both ends before it writes, so that the two walks overlap.
+ALWAYS_INLINE void push_capped(const struct rope *list, enum side side,
+                               const struct element *element, uint32_t max_length)
+{
+    struct node *root = node_at(list->arena, *list->root);
+    uint32_t length = root->weight + 1;
+    struct rope_tip far = rope_tip(list->arena, root, side_opposite(side));
+    bool kept_shape = push_at(list, rope_tip(list->arena, root, side), side, element);
+    if (length > max_length)
+        trim_at(list, kept_shape ? far : tip_of(list, side_opposite(side)), side_opposite(side),
+                length - max_length);
+}
+
+void list_push_capped(const struct rope *list, enum side side, const struct element *element,
+                      uint32_t max_length)
+{
+    if (side == LEFT)
+        push_capped(list, LEFT, element, max_length);
+    else
+        push_capped(list, RIGHT, element, max_length);
 }

@@ -60,13 +60,16 @@ ALWAYS_INLINE bool follow_node(struct trail *trail)
         return false;
     const char *start = (const char *)block + block->start / 8;
     const char *end = (const char *)block + block->end / 8;
+    const char *edge = trail->side == LEFT ? start : end;
+    unsigned hidden = block->format == BLOCK_IDS ? block->hidden[trail->side] : 0;
     if (trail->reach & REACH_PAGE) {
         prefetch_range(start, end);
     } else if (trail->reach != REACH_TRIM || block->format == BLOCK_MIXED ||
-               (block->format == BLOCK_IDS && block->hidden[trail->side] == ID_BLOCK_MAX_HIDDEN)) {
-        const char *edge = trail->side == LEFT ? start : end;
+               hidden == ID_BLOCK_MAX_HIDDEN) {
         __builtin_prefetch(edge - 8);
         __builtin_prefetch(edge + 4);
+        if (hidden > 0)
+            __builtin_prefetch(trail->side == LEFT ? edge - CACHE_LINE : edge + CACHE_LINE - 4);
     }
     return false;
 }

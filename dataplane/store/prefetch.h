@@ -20,7 +20,7 @@ struct probe {
     struct guess guess;       // the result
 };
 
-#define PREFETCH_BATCH 32
+#define PREFETCH_BATCH 16
 
 // `count` is PREFETCH_BATCH at most.
 void prefetch_keys(struct probe *probes, size_t count);

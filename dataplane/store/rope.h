@@ -79,17 +79,32 @@ static inline void rope_reweigh(const struct rope *rope, const struct node *node
     }
 }
 
-// The same for the leaf at one end, with no search.
-static inline void rope_reweigh_end(const struct rope *rope, enum side side, int64_t change)
+// The leaf at one end of a rope that is not empty, and where its parent keeps its weight.
+struct rope_tip {
+    struct node *leaf;
+    struct node *parent; // NULL for a lone leaf
+    uint32_t *weight;
+};
+
+ALWAYS_INLINE struct rope_tip rope_tip(const struct arena *arena, struct node *root, enum side side)
 {
-    for (struct node *node = node_at(rope->arena, *rope->root); node->height > 0;) {
-        unsigned slot = side == LEFT ? 0 : node->links - 1;
-        rope_child_weights(node)[slot] += change;
-        node->weight += change;
-        if (node->height == 1)
-            break;
-        node = node_at(rope->arena, node->link[slot]);
+    struct rope_tip tip = {root, NULL, NULL};
+    for (unsigned height = root->height; height > 0; height--) {
+        unsigned slot = side == LEFT ? 0 : tip.leaf->links - 1;
+        tip = (struct rope_tip){node_at(arena, tip.leaf->link[slot]), tip.leaf,
+                                &rope_child_weights(tip.leaf)[slot]};
     }
+    return tip;
+}
+
+// As rope_reweigh, with no search in a rope of one or two levels.
+ALWAYS_INLINE void rope_reweigh_tip(const struct rope *rope, struct rope_tip tip, int64_t change)
+{
+    if (tip.parent == NULL)
+        return;
+    *tip.weight += change;
+    tip.parent->weight += change;
+    rope_reweigh(rope, tip.parent, change);
 }
 
 // `position` is below the rope's weight.
