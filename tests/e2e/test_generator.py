@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import threading
+from statistics import geometric_mean
 
 import pytest
 import redis
@@ -202,6 +203,8 @@ def test_shrike_on_each_transport(node):
     fanout = generate(server, *SMALL, "--workload", "lfanout", "--fanout", 500, "--requests", 50)
     assert fanout["keys_per_second"] == pytest.approx(500 * fanout["requests_per_second"])
     assert node.client().llen("timeline:00000049") == 800
+    generate(server, *SMALL, "--workload", "btree", "--length", 300, "--preload", "--requests", 500)
+    assert node.client().execute_command("BCARD", "series:00000000") > 300
 
 
 def test_shrike_over_memif(start_node):
@@ -258,7 +261,7 @@ def bench(*flags):
 
 @pytest.mark.unsanitized
 def test_bench_measures_beside_the_peer(tmp_path):
-    done = bench("--only", "A.fanout,B.udp-get,c.lrange,D.id,L", "--json",
+    done = bench("--only", "A.fanout,B.udp-get,c.lrange,C.b*,D.id,D.stall,X,L", "--json",
                  "--plot", tmp_path / "plot.svg")
     assert done.returncode == 0, done.stderr
     rows = {row["name"]: row for row in json.loads(done.stdout)["rows"]}
@@ -268,6 +271,18 @@ def test_bench_measures_beside_the_peer(tmp_path):
     assert rows["A.fanout"]["limit"] > 0
     assert 10 < min(rows["D.id"]["peers"].values()) < 30
     assert "Shrike, memif" in (tmp_path / "plot.svg").read_text()
+
+
+@pytest.mark.unsanitized
+def test_bench_times_every_command(start_node):
+    done = bench("--only", "W.listen.usual", "--json")
+    assert done.returncode == 0, done.stderr
+    rows = json.loads(done.stdout)["rows"]
+    timed = [row for row in rows if row["peers"]]
+    assert rows[0]["shrike"] == pytest.approx(geometric_mean(row["ratio"] for row in timed))
+    names = {name for row in timed for name in row["title"].split(",")[0].lower().split(" + ")}
+    known = start_node(transport="listen").client().command()
+    assert set(known) - names == {"auth", "quit", "flushdb", "flushall"}
 
 
 @pytest.mark.unsanitized
