@@ -20,16 +20,16 @@ def draw(curves: dict[str, list[Point]], path: Path) -> None:
     lines = [
         "set terminal svg size 860,480 font 'sans,13' background 'white' noenhanced",
         "set output '{}'".format(str(path).replace("'", "''")),
-        "set title 'GET on one core, open loop: p99 (solid) and p50 (dashed)'",
+        "set title 'GET on one core, open loop: p99 (thick) and p50 (thin)'",
         "set xlabel 'requests a second'", "set ylabel 'latency, µs'", "set encoding utf8",
-        "set logscale xy", "set format x '%.0s%c'", "set grid", "set key below",
+        "set logscale xy", "set format x '%.0s%c'", "set grid", "set key top left Left reverse",
     ]
     plots = []
     for number, (name, points) in enumerate(curves.items(), 1):
         lines += [f"$curve{number} << END", *(" ".join(map(str, point)) for point in points), "END"]
         plots += [f"$curve{number} using 1:3 with linespoints lc {number} pt 7 ps 0.6 lw 2 "
                   f"title '{name}'",
-                  f"$curve{number} using 1:2 with lines lc {number} dashtype 2 notitle"]
+                  f"$curve{number} using 1:2 with lines lc {number} notitle"]
     run(["gnuplot"], given="\n".join([*lines, "plot " + ", ".join(plots), ""]))
 
 

@@ -1,6 +1,7 @@
 // shrike-gen: sends load, answers it with canned replies, or writes it to a capture file.
 #include <inttypes.h>
 #include <signal.h>
+#include <unistd.h>
 
 #include "drivers/dpdk_driver.h"
 #include "drivers/settings_driver.h"
@@ -13,6 +14,9 @@
 #define EXIT_USAGE 2
 #define PRELOAD_PIPELINE 256
 #define CLIENT_UDP_PORT 16379
+// A memif server's control thread unmaps a departing client's rings even while a core polls them.
+// After this much silence the server naps, and is hardly ever inside a poll.
+#define LINGER_US 30000
 
 struct session {
     struct options options;
@@ -124,6 +128,8 @@ static bool run(struct session *session)
     session->driver = driver;
     driver_start(driver, run_on_core, session);
     driver_join(driver);
+    if (!options->respond && options->network.device[0] != '\0')
+        usleep(LINGER_US);
     driver_destroy(driver);
     return session->ok;
 }

@@ -11,7 +11,7 @@
 
 #define SMALL_BUFFERS (2 * RESPONDER_MAX_CLIENTS * (size_t)CHUNK_SMALL_SIZE)
 #define BUFFERS ((size_t)128 << 20)
-#define SPIN_NS (20 * NS_PER_MS)
+#define SPIN_NS NS_PER_MS
 #define NAP_NS (50 * NS_PER_MS)
 
 struct client {
