@@ -263,7 +263,8 @@ static bool find_keys(struct call *call, const struct bytes *argv, size_t argc,
     if (!command_takes(command, argc))
         return call_fail(call, "ERR Invalid number of arguments specified for command");
     *layout = command_keys(command, argv, argc);
-    return layout->count > 0 || call_fail(call, "ERR Invalid arguments specified for command");
+    return command->keys.count_at == 0 || layout->count > layout->fixed_count ||
+           call_fail(call, "ERR Invalid arguments specified for command");
 }
 
 static void run_command_getkeys(struct call *call)

@@ -62,6 +62,11 @@ def test_every_shared_command_is_generated(start_node, reference):
     Pair(node, reference).check(["command", "info", sorted(GENERATORS)])
 
 
+def test_getkeys_refuses_a_bad_numkeys_after_a_destination(start_node, reference):
+    pair = Pair(start_node(transport="listen"), reference)
+    pair.check(*(["command", "getkeys", "zunionstore", "to", count, "a"] for count in "x012"))
+
+
 def test_keys_that_have_expired_are_missing_to_every_command(start_node, reference):
     pair = Pair(start_node(cores=2), reference)
     commands = [["get"], ["ttl"], ["type"], ["del"], ["exists"], ["persist"], ["incr"], ["lpop"],
