@@ -10,6 +10,7 @@ unit_tests = {
   'id_text': [resp],
   'reply_reader': [resp],
   'workload': [workloads],
+  'collection': [store],
   'list': [store],
   'request': [resp],
   'store': [store],
