@@ -144,16 +144,15 @@ void serve_random(struct call *call, enum value_type type, const char *with_word
     size_t total = collection_count(&collection);
     enum cell_parts parts = cell_parts_with(reply, call->argc == 4);
     size_t wanted = count < 0 ? (size_t)-count : MIN((size_t)count, total);
+    // Each element takes some bytes, so an absurd count is refused before any is drawn.
+    if (count < 0 && wanted > call->server->settings->memory / BYTES("$0\r\n\r\n").length) {
+        call_fail(call, "OOM the reply would be larger than this node's memory");
+        return;
+    }
     if (call->argc > 2)
         reply_cell_array(reply, wanted, parts);
     if (count >= 0) {
         reply_sample(reply, &collection, rank_sample_start(key.store, total, wanted), parts);
-        return;
-    }
-    // Each element takes some bytes, so an absurd count is refused before any is drawn.
-    if (wanted > call->server->settings->memory / BYTES("$0\r\n\r\n").length) {
-        reply_rewind(reply);
-        call_fail(call, "OOM the reply would be larger than this node's memory");
         return;
     }
     for (; wanted > 0 && !call_reply_is_hopeless(call); wanted--)
@@ -165,21 +164,23 @@ struct scan {
     struct collection walked; // the index of a large sorted set, and else the owner
     struct scan_options options;
     struct scan_step step;
+    bool has_overlong_name;
 };
 
-// A long name is matched in the scratch memory. One that is too long for that is always returned.
-static bool name_matches(const struct call *call, const struct scan *scan, struct value name)
+// A long name is matched in the scratch memory.
+static bool name_matches(const struct call *call, struct scan *scan, struct value name)
 {
-    if (name.blob == 0)
+    if (name.blob == 0 || scan_matches_all(&scan->options))
         return scan_matches(&scan->options, name.bytes);
-    if (name.bytes.length > CALL_SCRATCH_SIZE)
-        return true;
+    scan->has_overlong_name |= name.bytes.length > CALL_SCRATCH_SIZE;
+    if (scan->has_overlong_name)
+        return false;
     value_copy(name, 0, name.bytes.length, call->scratch);
     return scan_matches(&scan->options, (struct bytes){call->scratch, name.bytes.length});
 }
 
 // Counts the cells of the step that are to be returned, and writes them if `reply` is set.
-static size_t visit_step(const struct call *call, const struct scan *scan, struct reply *reply)
+static size_t visit_step(const struct call *call, struct scan *scan, struct reply *reply)
 {
     size_t count = 0;
     struct tree_walk walk = tree_walk_from(&scan->walked.tree, scan->step.gap);
@@ -206,7 +207,7 @@ static size_t visit_step(const struct call *call, const struct scan *scan, struc
 
 void serve_scan(struct call *call, enum value_type type)
 {
-    struct scan scan;
+    struct scan scan = {0};
     struct key key;
     uint64_t cursor;
     if (!call_scan_cursor(call, 2, &cursor) || !call_typed_key(call, KEY_READ, type, &key))
@@ -227,12 +228,17 @@ void serve_scan(struct call *call, enum value_type type)
                                        collection_count(&scan.owner), .cursor = 0};
 
     enum cell_parts parts = type == TYPE_SET ? CELL_NAME : CELL_BOTH;
-    reply_scan_cursor(&call->reply, scan.step.cursor);
-    if (type != TYPE_ZSET && scan_matches_all(&scan.options)) {
-        reply_cell_array(&call->reply, scan.step.count, parts);
-        reply_cells(&call->reply, &scan.walked, scan.step.gap, RIGHT, scan.step.count, parts);
-    } else {
-        reply_cell_array(&call->reply, visit_step(call, &scan, NULL), parts);
-        visit_step(call, &scan, &call->reply);
+    bool is_plain = type != TYPE_ZSET && scan_matches_all(&scan.options);
+    size_t count = is_plain ? scan.step.count : visit_step(call, &scan, NULL);
+    if (scan.has_overlong_name) {
+        reply_error(&call->reply, "ERR MATCH met a name that is longer than its limit of %zu bytes",
+                    CALL_SCRATCH_SIZE);
+        return;
     }
+    reply_scan_cursor(&call->reply, scan.step.cursor);
+    reply_cell_array(&call->reply, count, parts);
+    if (is_plain)
+        reply_cells(&call->reply, &scan.walked, scan.step.gap, RIGHT, count, parts);
+    else
+        visit_step(call, &scan, &call->reply);
 }
