@@ -168,6 +168,6 @@ class Draw(random.Random):
     def scan_options(self):
         """From the cursor on, for replies.whole_scan."""
         if self.chance(0.7):
-            return [0, self.maybe(self.word("match"), self.pattern()), "count", 10000]
+            return [0, self.maybe(self.word("match"), self.pattern()), "count", 1000000]
         cursor = self.choice([0, 0, 7, "", "-1", "+3", "007", 2**64 - 1, 2**64, "x", " 1", "-"])
         return [cursor, self.maybe("count", self.integer(-1, 20, edges=[2**31]))]

@@ -63,7 +63,7 @@ def whole_scan(form):
     """For a SCAN: its items can be compared only if one call has to find them all."""
     def scan_form(words, reply):
         cursor, items = reply[1]
-        if words[-2:] == [b"count", b"10000"]:
+        if words[-2:] == [b"count", b"1000000"]:
             return reply[0], cursor, form(words, items)
         return reply[0], cursor[1].isdigit(), items[0]
     return scan_form
