@@ -35,6 +35,22 @@ static inline bool bytes_are_word(struct bytes bytes, const char *word)
     return bytes.length == strlen(word) && strncasecmp(bytes.data, word, bytes.length) == 0;
 }
 
+// As mempcpy. From 8 to 32 bytes, two overlapping moves cost less than the call.
+static inline char *bytes_copy(char *to, struct bytes bytes)
+{
+    size_t length = bytes.length;
+    if (length - 8 <= 8) {
+        memcpy(to, bytes.data, 8);
+        memcpy(to + length - 8, bytes.data + length - 8, 8);
+    } else if (length - 16 <= 16) {
+        memcpy(to, bytes.data, 16);
+        memcpy(to + length - 16, bytes.data + length - 16, 16);
+    } else {
+        memcpy(to, bytes.data, length);
+    }
+    return to + length;
+}
+
 static inline uint32_t load_u32(const void *from)
 {
     uint32_t value;

@@ -29,7 +29,7 @@ void key_walk_refill(struct key_walk *walk)
     const struct server *server = walk->call->server;
     struct probe probes[PREFETCH_BATCH];
     const struct bytes *name = &walk->call->argv[walk->position + walk->step];
-    unsigned count = MIN(walk->left, PREFETCH_BATCH);
+    unsigned count = MIN(walk->left, PREFETCH_BATCH / prefetch_cost(walk->reach));
     for (unsigned i = 0; i < count; i++) {
         struct key *key = &walk->keys[i];
         key->name = name[i * walk->step];
@@ -136,12 +136,9 @@ struct bytes call_number_text(const struct call *call, struct value value)
     return (struct bytes){call->scratch, value.bytes.length};
 }
 
-void reply_value(struct reply *reply, struct value value)
+void reply_blob(struct reply *reply, struct arena *arena, arena_ref blob)
 {
-    if (LIKELY(value.blob == 0)) {
-        reply_bulk(reply, value.bytes);
-        return;
-    }
+    struct value value = value_of_blob(arena, blob);
     reply_bulk_open(reply, value.bytes.length);
     struct value_reader reader = value_read(value, 0, value.bytes.length);
     while (reader.left > 0 && !reply->overflowed)

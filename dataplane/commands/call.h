@@ -28,13 +28,22 @@
 #define ERROR_WRONG_TYPE "WRONGTYPE Operation against a key holding the wrong kind of value"
 #define ERROR_NO_MEMORY "OOM command not allowed when used memory > 'maxmemory'."
 
+// Where a request has to run.
+struct route {
+    const struct command *command; // NULL if unknown
+    store_set stores;              // none if the request has no keys, or will be refused
+    // Of the key at command->keys.first.
+    unsigned core;
+    uint64_t hash;
+    struct guess guess;
+};
+
 struct call {
     const struct command *command; // NULL if unknown
     const struct bytes *argv;
     size_t argc;
     size_t request_length;
-    struct key first_key; // the key at command->keys.first, hashed while routing; not found yet
-    store_set key_stores; // none if the request has no keys, or will be refused
+    const struct route *route;
     struct session *session;
     int64_t now_ms; // Unix time
 
@@ -63,11 +72,18 @@ static inline bool call_fail(struct call *call, const char *error)
 bool call_fail_arity(struct call *call);
 
 // The key that an argument names, with its entry found.
-static inline struct key call_key(struct call *call, size_t position, enum key_use use)
+ALWAYS_INLINE struct key call_key(struct call *call, size_t position, enum key_use use)
 {
-    struct key key = position == (size_t)call->command->keys.first
-                         ? call->first_key
-                         : server_key(call->server, call->argv[position]);
+    const struct route *route = call->route;
+    struct key key;
+    if (LIKELY(position == call->command->keys.first)) {
+        key.name = call->argv[position];
+        key.hash = route->hash;
+        key.store = call->server->stores[route->core];
+        key.guess = route->guess;
+    } else {
+        key = server_key(call->server, call->argv[position]);
+    }
     key_find(&key, use);
     return key;
 }
@@ -175,5 +191,13 @@ struct index_range index_range_within(int64_t start, int64_t stop, size_t length
 // be a number.
 struct bytes call_number_text(const struct call *call, struct value value);
 
+void reply_blob(struct reply *reply, struct arena *arena, arena_ref blob);
+
 // A stored value as a bulk string.
-void reply_value(struct reply *reply, struct value value);
+ALWAYS_INLINE void reply_value(struct reply *reply, struct value value)
+{
+    if (LIKELY(value.blob == 0))
+        reply_bulk(reply, value.bytes);
+    else
+        reply_blob(reply, value.arena, value.blob);
+}

@@ -13,27 +13,27 @@
 #define SHORT_REQUEST 4096
 #define QUICK_COMMAND_US 100
 
-struct route route_request(const struct server *server, const struct bytes *argv, size_t argc)
+void route_request(const struct server *server, const struct bytes *argv, size_t argc,
+                   struct route *route)
 {
     const struct command *command = command_resolve(&server->commands, argv, argc);
-    struct route route = {.command = command};
+    *route = (struct route){.command = command};
     if (UNLIKELY(command == NULL || !command_takes(command, argc)))
-        return route;
+        return;
     struct key_spec keys = command->keys;
     if (LIKELY(keys.first > 0)) {
-        route.hash = index_hash(server->seed, argv[keys.first]);
-        route.core = server_core_of(server, argv[keys.first]);
-        route.stores = (store_set)1 << route.core;
+        route->hash = index_hash(server->seed, argv[keys.first]);
+        route->core = server_core_of(server, argv[keys.first]);
+        route->stores = (store_set)1 << route->core;
     }
     if (UNLIKELY(command->flags & COMMAND_ALL_STORES)) {
-        route.stores = server_all_stores(server);
+        route->stores = server_all_stores(server);
     } else if (UNLIKELY(keys.last != keys.first || keys.count_at > 0)) {
         struct key_layout layout = command_keys(command, argv, argc);
-        for (size_t i = 0; i < layout.count && route.stores != server_all_stores(server); i++)
-            route.stores |= (store_set)1
-                            << server_core_of(server, argv[key_layout_position(&layout, i)]);
+        for (size_t i = 0; i < layout.count && route->stores != server_all_stores(server); i++)
+            route->stores |= (store_set)1
+                             << server_core_of(server, argv[key_layout_position(&layout, i)]);
     }
-    return route;
 }
 
 static int quoted_length(struct bytes bytes, size_t limit)
@@ -123,7 +123,7 @@ static void run_after_checks(struct call *call)
 
 static void pin_keys(const struct call *call, bool pinned)
 {
-    if (call->key_stores == 0 || call->session->in_transaction)
+    if (call->route->stores == 0 || call->session->in_transaction)
         return;
     struct key_layout layout = command_keys(call->command, call->argv, call->argc);
     for (size_t i = 0; i < layout.count; i++) {
@@ -227,7 +227,7 @@ bool call_run(struct call *call, struct byte_queue *out)
 bool call_execute(struct call *call, struct byte_queue *out)
 {
     const struct session *session = call->session;
-    if (LIKELY(call->key_stores != 0 && session->authenticated && !session->in_transaction &&
+    if (LIKELY(call->route->stores != 0 && session->authenticated && !session->in_transaction &&
                call->request_length <= ENTRY_MAX_KEY))
         return call_run(call, out);
     return complete(call, out, run_after_checks);

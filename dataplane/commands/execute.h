@@ -3,17 +3,9 @@
 
 #include "commands/call.h"
 
-// Where a request has to run.
-struct route {
-    const struct command *command; // NULL if unknown
-    store_set stores;              // none if the request will be refused
-    uint64_t hash;                 // of the first key
-    struct guess guess;            // of the first key
-    unsigned core;                 // of the first key
-};
-
 // `argc` is not 0. The stores of a session's own, and of its transaction, are not included.
-struct route route_request(const struct server *server, const struct bytes *argv, size_t argc);
+void route_request(const struct server *server, const struct bytes *argv, size_t argc,
+                   struct route *route);
 
 static inline void call_prepare(struct call *call, const struct route *route,
                                 const struct bytes *argv, size_t argc, size_t request_length)
@@ -22,10 +14,7 @@ static inline void call_prepare(struct call *call, const struct route *route,
     call->argv = argv;
     call->argc = argc;
     call->request_length = request_length;
-    call->key_stores = route->stores;
-    if (route->stores != 0)
-        call->first_key = (struct key){argv[route->command->keys.first], route->hash,
-                                       call->server->stores[route->core], NULL, route->guess};
+    call->route = route;
 }
 
 // Checks and runs a request whose stores are held, and appends its reply to `out`. Returns false,

@@ -44,7 +44,7 @@ void transaction_queue(struct call *call)
             append(&transaction->queued, call->argv[i].data, call->argv[i].length);
         }
         transaction->count++;
-        transaction->stores |= call->key_stores;
+        transaction->stores |= call->route->stores;
         transaction->largest = MAX(transaction->largest, call->argc * sizeof(struct bytes) + bytes);
     }
     reply_raw(&call->reply, BYTES("+QUEUED\r\n"));
@@ -86,7 +86,7 @@ bool transaction_watch(struct call *call)
         };
         append(&transaction->watches, &record, sizeof(record));
     }
-    transaction->stores |= call->key_stores;
+    transaction->stores |= call->route->stores;
     return true;
 }
 

@@ -8,10 +8,13 @@ ALWAYS_INLINE bool reply_string(struct call *call, const struct key *key)
 {
     if (!call_expect_type(call, key, TYPE_STRING))
         return false;
-    if (key->entry != NULL)
-        reply_value(&call->reply, string_get(key));
-    else
+    const struct entry *entry = key->entry;
+    if (entry == NULL)
         reply_null(&call->reply);
+    else if (LIKELY(!entry->rooted))
+        reply_bulk(&call->reply, (struct bytes){entry_value(entry), entry_value_length(entry)});
+    else
+        reply_blob(&call->reply, &key->store->arena, *entry->root);
     return true;
 }
 

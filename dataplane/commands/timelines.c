@@ -17,11 +17,11 @@ static bool reserve_fanout(struct call *call)
     size_t each = BLOCK_MAX_TEXT_SIZE + ROPE_INNER_SIZE + blob_room(call->argv[3].length);
     size_t bytes[SETTINGS_MAX_CORES];
     memset(bytes, 0, call->server->core_count * sizeof(*bytes));
-    if (call->key_stores & (call->key_stores - 1)) {
+    if (call->route->stores & (call->route->stores - 1)) {
         for (size_t i = FANOUT_FIRST_KEY; i < call->argc; i++)
             bytes[server_core_of(call->server, call->argv[i])] += each;
     } else {
-        bytes[__builtin_ctzll(call->key_stores)] = (call->argc - FANOUT_FIRST_KEY) * each;
+        bytes[__builtin_ctzll(call->route->stores)] = (call->argc - FANOUT_FIRST_KEY) * each;
     }
     return call_reserve_each(call, bytes);
 }

@@ -23,7 +23,8 @@ static void run_queued(struct call *call)
     struct call inner = *call;
     while (session->transaction.count > 0) {
         struct parsed_request request = transaction_take(&session->transaction, call->exec_space);
-        struct route route = route_request(call->server, request.argv, request.argc);
+        struct route route;
+        route_request(call->server, request.argv, request.argc, &route);
         call_prepare(&inner, &route, request.argv, request.argc, request.length);
         if (!call_run(&inner, out))
             call_fail_buffers(&inner, out);

@@ -35,7 +35,7 @@ struct request *gather_parsed(struct core *core, struct turn *turn,
     request->length = parsed->length;
     request->kind = REQUEST_TO_RUN;
     if (LIKELY(parsed->argc > 0)) {
-        request->route = route_request(core->server, parsed->argv, parsed->argc);
+        route_request(core->server, parsed->argv, parsed->argc, &request->route);
     } else {
         request->route = (struct route){0};
         request->kind = REQUEST_ANSWERED;

@@ -35,6 +35,7 @@ size_t requests_prefetch(const struct server *server, struct request *const *req
     struct probe probes[PREFETCH_BATCH];
     uint8_t probe_of[ROUND_MAX_REQUESTS];
     size_t probe_count = 0;
+    size_t cost = 0;
     size_t taken = 0;
     for (; taken < count; taken++) {
         const struct route *route = &requests[taken]->route;
@@ -46,7 +47,7 @@ size_t requests_prefetch(const struct server *server, struct request *const *req
         if (name == NULL && probe_count > 0 && probes[probe_count - 1].hash == route->hash &&
             probes[probe_count - 1].store == server->stores[route->core])
             probes[probe_count - 1].reach |= reach;
-        else if (probe_count < PREFETCH_BATCH)
+        else if ((cost += prefetch_cost(reach)) <= PREFETCH_BATCH)
             probes[probe_count++] = (struct probe){.store = server->stores[route->core],
                                                    .hash = route->hash,
                                                    .reach = reach,

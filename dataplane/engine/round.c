@@ -20,7 +20,7 @@ enum step {
 static void prefetch_from(struct core *core, unsigned next)
 {
     struct round *round = &core->round;
-    struct request *requests[2 * PREFETCH_BATCH];
+    struct request *requests[PREFETCH_BATCH];
     size_t count = 0;
     for (; next < round->request_count && count < COUNT_OF(requests); next++) {
         struct request *request = &round->requests[next];

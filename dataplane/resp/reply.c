@@ -35,6 +35,13 @@ void reply_raw_split(struct reply *reply, struct bytes bytes)
     reply->missing += bytes.length;
 }
 
+void reply_bulk_split(struct reply *reply, struct bytes bytes)
+{
+    reply_bulk_open(reply, bytes.length);
+    reply_raw(reply, bytes);
+    reply_bulk_close(reply);
+}
+
 void reply_status(struct reply *reply, const char *text)
 {
     reply_raw(reply, BYTES("+"));

@@ -157,11 +157,16 @@ static inline void reply_bulk_close(struct reply *reply)
     reply_raw(reply, BYTES("\r\n"));
 }
 
+void reply_bulk_split(struct reply *reply, struct bytes bytes);
+
 static inline void reply_bulk(struct reply *reply, struct bytes bytes)
 {
-    reply_bulk_open(reply, bytes.length);
-    reply_raw(reply, bytes);
-    reply_bulk_close(reply);
+    if (UNLIKELY((size_t)(reply->end - reply->at) < REPLY_NUMBER_ROOM + bytes.length + 2)) {
+        reply_bulk_split(reply, bytes);
+        return;
+    }
+    char *at = bytes_copy(reply_put_number(reply->at, '$', (int64_t)bytes.length), bytes);
+    reply->at = mempcpy(at, "\r\n", 2);
 }
 
 static inline void reply_text(struct reply *reply, const char *text)

@@ -27,7 +27,7 @@ void blob_overwrite(const struct rope *blob, size_t offset, struct bytes bytes);
 
 static inline struct value value_of_bytes(struct bytes bytes)
 {
-    return (struct value){.bytes = bytes};
+    return (struct value){{bytes.data, bytes.length}, NULL, 0};
 }
 
 static inline struct value value_of_blob(struct arena *arena, arena_ref blob)

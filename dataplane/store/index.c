@@ -12,7 +12,7 @@
 _Static_assert(sizeof(struct bucket) == CACHE_LINE, "a bucket is one cache line");
 _Static_assert(sizeof(struct segment) == ARENA_SEGMENT_SIZE, "a segment fills its piece");
 
-uint64_t index_hash(uint64_t seed, struct bytes key)
+__attribute__((flatten)) uint64_t index_hash(uint64_t seed, struct bytes key)
 {
     return XXH3_64bits_withSeed(key.data, key.length, seed);
 }

@@ -20,7 +20,13 @@ struct probe {
     struct guess guess;       // the result
 };
 
-#define PREFETCH_BATCH 16
+#define PREFETCH_BATCH 32
+
+// A probe that goes below the entry counts twice, so that a batch stays within the first-level TLB.
+static inline unsigned prefetch_cost(unsigned reach)
+{
+    return reach != 0 ? 2 : 1;
+}
 
 // `count` is PREFETCH_BATCH at most.
 void prefetch_keys(struct probe *probes, size_t count);

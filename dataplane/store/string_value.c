@@ -5,7 +5,7 @@
 void string_set(struct key *key, struct bytes bytes, int64_t expiry)
 {
     if (entry_can_hold(key->name.length, bytes.length)) {
-        memcpy(key_put_inline(key, TYPE_STRING, bytes.length, expiry), bytes.data, bytes.length);
+        bytes_copy(key_put_inline(key, TYPE_STRING, bytes.length, expiry), bytes);
         return;
     }
     key_put_rooted(key, TYPE_STRING, expiry);

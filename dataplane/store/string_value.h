@@ -7,7 +7,7 @@
 #define STRING_MAX_LENGTH ((size_t)512 << 20)
 
 // The key holds a string.
-static inline struct value string_get(const struct key *key)
+ALWAYS_INLINE struct value string_get(const struct key *key)
 {
     const struct entry *entry = key->entry;
     if (entry->rooted)

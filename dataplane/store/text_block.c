@@ -23,7 +23,7 @@ bool text_block_push(struct block *block, enum side side, struct bytes bytes)
         block_room(block, sizeof(*block), side) < cost * 8)
         return false;
     uint8_t *at = (uint8_t *)block + (side == LEFT ? block->start / 8 - cost : block->end / 8U);
-    memcpy(at + (cost - bytes.length) / 2, bytes.data, bytes.length);
+    bytes_copy((char *)at + (cost - bytes.length) / 2, bytes);
     if (block->format == BLOCK_MIXED) {
         length_write(at, 1, bytes.length);
         length_write(at + cost - 1, -1, bytes.length);
