@@ -36,6 +36,7 @@ void key_walk_refill(struct key_walk *walk)
         probes[i].store = key->store = server->stores[server_core_of(server, key->name)];
         key->hash = probes[i].hash = index_hash(server->seed, key->name);
         probes[i].reach = walk->reach;
+        probes[i].name = NULL;
     }
     prefetch_keys(probes, count);
     for (unsigned i = 0; i < count; i++)

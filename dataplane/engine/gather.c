@@ -4,12 +4,14 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "engine/buffers.h"
 #include "engine/client.h"
 #include "engine/division.h"
 #include "engine/handover.h"
 
 // A turn ends after this much input, so that a long pipeline leaves room for other clients.
 #define TURN_MAX_BYTES ((size_t)64 << 10)
+#define BURST_BYTES ((size_t)576 << 10) // 64 jumbo frames
 
 // The client's input, from the next request on.
 struct reading {
@@ -99,18 +101,34 @@ static void discard_input(struct core *core, struct turn *turn)
     }
 }
 
-// The client hears at once, and the connection lives on past the request.
-static void refuse_oversized(struct core *core, struct turn *turn)
+// A request that is too large is dropped as it comes, so the client hears at once, and its
+// connection lives on.
+static void refuse(struct core *core, struct turn *turn, bool is_over_limit)
 {
     struct client *client = turn->client;
-    gather_error(core, turn, REQUEST_ANSWERED,
-                 "-ERR request is larger than max-request (%" PRIu64 " bytes)",
-                 core->server->settings->max_request);
+    if (turn->count > 0) { // the requests before it go first
+        client_restart_scan(client);
+        return;
+    }
+    if (is_over_limit)
+        gather_error(core, turn, REQUEST_ANSWERED,
+                     "-ERR request is larger than max-request (%" PRIu64 " bytes)",
+                     core->server->settings->max_request);
+    else
+        gather_error(core, turn, REQUEST_ANSWERED, "-%s", ERROR_NO_MEMORY);
     client->session.transaction.has_failed |= client->session.in_transaction;
     byte_queue_drop(&client->input, client->scanner.scanned);
     client->discarding = !client->scan_is_done;
     if (client->scan_is_done)
         client_restart_scan(client);
+}
+
+// Input cannot be put off once it has come, so a large request goes on only while there is room
+// for the next burst of it.
+static bool can_take_more(struct core *core, const struct client *client)
+{
+    return client->scanner.scanned <= BUFFER_SMALL_TRANSFER ||
+           buffer_supply_has(&core->buffers, BURST_BYTES) || buffers_fill(core, BURST_BYTES);
 }
 
 // The space to put a whole scanned request together in; NULL if it has to wait for the next round.
@@ -145,11 +163,10 @@ static NEVER_INLINE enum request_status parse_in_pieces(struct core *core, struc
     client->scan_is_done = status == REQUEST_READY;
 
     size_t needed = request_scanned_space(&client->scanner);
-    if (needed > core->server->settings->max_request && status != REQUEST_MALFORMED) {
-        if (turn->count == 0)
-            refuse_oversized(core, turn);
-        else
-            client_restart_scan(client);
+    bool is_over_limit = needed > core->server->settings->max_request;
+    if (status != REQUEST_MALFORMED &&
+        (is_over_limit || (status == REQUEST_INCOMPLETE && !can_take_more(core, client)))) {
+        refuse(core, turn, is_over_limit);
         return REQUEST_INCOMPLETE;
     }
     if (status != REQUEST_READY)

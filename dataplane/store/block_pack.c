@@ -129,6 +129,17 @@ struct block *block_pack(struct arena *arena, struct element *elements, size_t c
                            growth.side);
 }
 
+struct block *block_pack_ids(struct arena *arena, const int64_t *ids, size_t count,
+                             struct block_growth growth)
+{
+    struct id_code code = id_code_for(ids, count);
+    size_t size = id_block_size(code, count);
+    if (count > BLOCK_MAX_ELEMENTS || size > BLOCK_MAX_ID_SIZE)
+        return NULL;
+    size = block_size_with_growth(size, BLOCK_MAX_ID_SIZE, growth);
+    return id_block_create(arena, code, ids, count, size, growth.side);
+}
+
 void block_read(const struct arena *arena, const struct block *block, size_t first, size_t count,
                 struct element *elements)
 {

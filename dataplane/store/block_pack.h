@@ -34,6 +34,9 @@ size_t block_fit(struct element *elements, size_t count);
 // Makes a block, not attached, of as many as fit. It takes over an element's blob.
 struct block *block_pack(struct arena *arena, struct element *elements, size_t count,
                          struct block_growth growth);
+// NULL if one block cannot hold them all.
+struct block *block_pack_ids(struct arena *arena, const int64_t *ids, size_t count,
+                             struct block_growth growth);
 // The elements may point into the block.
 void block_read(const struct arena *arena, const struct block *block, size_t first, size_t count,
                 struct element *elements);

@@ -21,7 +21,7 @@ void buffer_supply_init(struct buffer_supply *supply, struct store *store)
     size_t pages = store->arena.free_page_count;
     *supply = (struct buffer_supply){
         .store = store,
-        .kept_pages = MIN(MAX(pages / 128, 48), 512),
+        .kept_pages = MIN(MAX(pages / 128, 64), 512),
         .crowded_pages = pages / 8,
         .max_pages = pages / 2,
     };

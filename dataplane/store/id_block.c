@@ -128,6 +128,34 @@ void id_block_settle(struct id_block *block)
     }
 }
 
+bool id_block_set(struct id_block *block, size_t offset, int64_t id)
+{
+    id_block_settle(block);
+    struct codec codec = codec_of(block->code, block->ends[LEFT]);
+    int64_t old;
+    id_block_read(block, offset, 1, &old);
+    uint64_t change = squeeze(&codec, id) - squeeze(&codec, old);
+    bool has_left = offset > 0;
+    bool has_right = offset + 1 < block->block.count;
+    unsigned bit = block->block.start + offset * codec.width;
+    uint64_t left =
+        has_left ? step_read(block, &codec, bit - codec.width) - codec.bias - change : 0;
+    uint64_t right = has_right ? step_read(block, &codec, bit) - codec.bias + change : 0;
+    if ((left | right) > codec.step_mask || expand(&codec, squeeze(&codec, id)) != id)
+        return false;
+
+    if (has_left)
+        step_write(block, &codec, bit - codec.width, left);
+    else
+        block->ends[LEFT] = id;
+    if (has_right)
+        step_write(block, &codec, bit, right);
+    else
+        block->ends[RIGHT] = id;
+    id_block_include(block, id);
+    return true;
+}
+
 void id_block_read(const struct id_block *block, size_t first, size_t count, int64_t *ids)
 {
     struct codec codec = codec_of(block->code, block->ends[LEFT]);

@@ -42,6 +42,8 @@ struct block *id_block_create(struct arena *arena, struct id_code code, const in
                               size_t count, size_t size, enum side open_side);
 // Must come before the packed bits are moved.
 void id_block_settle(struct id_block *block);
+// Replaces one ID in place. False, with no change, if the code cannot express it there.
+bool id_block_set(struct id_block *block, size_t offset, int64_t id);
 // Costs the distance from the nearer end.
 void id_block_read(const struct id_block *block, size_t first, size_t count, int64_t *ids);
 

@@ -64,6 +64,12 @@ ALWAYS_INLINE void step_write(struct id_block *block, const struct codec *codec,
     store_u64(window, (load_u64(window) & ~(codec->step_mask << shift)) | stored << shift);
 }
 
+ALWAYS_INLINE void id_block_include(struct id_block *block, int64_t id)
+{
+    block->low = MIN(block->low, (float)id);
+    block->high = MAX(block->high, (float)id);
+}
+
 ALWAYS_INLINE bool encode_next(const struct id_block *block, const struct codec *codec,
                                enum side side, int64_t id, uint64_t *stored)
 {
@@ -99,8 +105,7 @@ ALWAYS_INLINE bool id_block_push(struct id_block *block, enum side side, int64_t
     }
     block->block.count++;
     block->ends[side] = id;
-    block->low = MIN(block->low, (float)id);
-    block->high = MAX(block->high, (float)id);
+    id_block_include(block, id);
     return true;
 }
 

@@ -64,17 +64,13 @@ static void push_id_after_coding(const struct rope *list, struct id_block *block
     size_t count = block->block.count + 1;
     id_block_read(block, 0, count - 1, ids + (growth.side == LEFT));
     ids[growth.side == LEFT ? 0 : count - 1] = id;
-    struct id_code code = id_code_for(ids, count);
-    size_t size = id_block_size(code, count);
-
-    if (count <= BLOCK_MAX_ELEMENTS && size <= BLOCK_MAX_ID_SIZE) {
-        size = block_size_with_growth(size, BLOCK_MAX_ID_SIZE, growth);
-        replace(list, &block->block,
-                id_block_create(list->arena, code, ids, count, size, growth.side));
+    struct block *recoded = block_pack_ids(list->arena, ids, count, growth);
+    if (recoded != NULL) {
+        replace(list, &block->block, recoded);
         return;
     }
     growth.eager = true;
-    size = block_size_with_growth(sizeof(*block), BLOCK_MAX_ID_SIZE, growth);
+    size_t size = block_size_with_growth(sizeof(*block), BLOCK_MAX_ID_SIZE, growth);
     struct block *next = id_block_create(list->arena, block->code, &id, 1, size, growth.side);
     rope_insert(list, block_node(&block->block), growth.side, block_node(next));
 }

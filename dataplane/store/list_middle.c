@@ -150,30 +150,86 @@ static struct block *neighbour(const struct rope *list, const struct block *bloc
     return (struct block *)rope_neighbour(list, block_node(block), side);
 }
 
-// Replaces a block by elements that came from it. A blob of its own is not among them.
-static void edit(const struct rope *list, struct block *old, struct element *elements, size_t count)
+// One block's elements are to lose those that are `removed`, and gain `added` at `offset`.
+struct change {
+    const bool *removed;         // or NULL
+    const struct element *added; // or NULL
+    size_t offset;
+};
+
+// Where each element of the changed block comes from: an old offset, or the old count for `added`.
+static size_t plan_change(size_t count, struct change change, uint16_t *sources)
 {
-    struct block *block = rewrite(list, old, elements, count);
+    size_t kept = 0;
+    for (size_t i = 0; i <= count; i++) {
+        if (change.added != NULL && i == change.offset)
+            sources[kept++] = count;
+        if (i < count && (change.removed == NULL || !change.removed[i]))
+            sources[kept++] = i;
+    }
+    return kept;
+}
+
+// The quick way, for IDs that stay IDs in one block. NULL if they do not.
+static struct block *rewrite_ids(const struct rope *list, struct block *old, struct change change,
+                                 const uint16_t *sources, size_t count)
+{
+    if (old->format != BLOCK_IDS || (change.added != NULL && !change.added->is_id) || count == 0)
+        return NULL;
+    int64_t before[BLOCK_MAX_ELEMENTS + 1];
+    int64_t ids[BLOCK_MAX_ELEMENTS + 1];
+    id_block_read((const struct id_block *)old, 0, old->count, before);
+    before[old->count] = change.added != NULL ? change.added->id : 0;
+    for (size_t i = 0; i < count; i++)
+        ids[i] = before[sources[i]];
+    struct block *block =
+        block_pack_ids(list->arena, ids, count, (struct block_growth){RIGHT, false});
+    if (block != NULL)
+        rope_replace(list, block_node(old), block_node(block));
+    return block;
+}
+
+// A block of BLOCK_LARGE must lose its element, since the blob goes with the block.
+static void edit(const struct rope *list, struct block *old, struct change change)
+{
+    uint16_t sources[BLOCK_MAX_ELEMENTS + 1];
+    size_t count = plan_change(old->count, change, sources);
+    struct block *block = rewrite_ids(list, old, change, sources, count);
+    if (block == NULL) {
+        struct element before[BLOCK_MAX_ELEMENTS];
+        struct element elements[BLOCK_MAX_ELEMENTS + 1];
+        block_read(list->arena, old, 0, old->count, before);
+        for (size_t i = 0; i < count; i++)
+            elements[i] = sources[i] < old->count ? before[sources[i]] : *change.added;
+        block = rewrite(list, old, elements, count);
+    }
     node_discard(list->arena, arena_ref_of(list->arena, old));
     if (is_sparse(block) && join(list, neighbour(list, block, LEFT), block) == NULL)
         join(list, block, neighbour(list, block, RIGHT));
+}
+
+static bool set_in_place(struct block *block, size_t offset, const struct element *element)
+{
+    if (block->format == BLOCK_IDS)
+        return element->is_id && id_block_set((struct id_block *)block, offset, element->id);
+    if (block->format == BLOCK_LARGE || element->data == NULL)
+        return false;
+    struct element old;
+    text_block_read(block, offset, 1, &old);
+    if (old.length == element->length)
+        memcpy((char *)old.data, element->data, element->length);
+    return old.length == element->length;
 }
 
 void list_set(const struct rope *list, uint32_t position, const struct element *element)
 {
     struct rope_place place = rope_seek(list, position);
     struct block *block = (struct block *)place.leaf;
-    struct element elements[BLOCK_MAX_ELEMENTS];
-    if (block->format == BLOCK_RECORDS || block->format == BLOCK_MIXED) {
-        text_block_read(block, place.offset, 1, elements);
-        if (element->data != NULL && elements[0].length == element->length) {
-            memcpy((char *)elements[0].data, element->data, element->length);
-            return;
-        }
-    }
-    block_read(list->arena, block, 0, block->count, elements);
-    elements[place.offset] = *element;
-    edit(list, block, elements, block->count);
+    if (set_in_place(block, place.offset, element))
+        return;
+    bool removed[BLOCK_MAX_ELEMENTS] = {0};
+    removed[place.offset] = true;
+    edit(list, block, (struct change){removed, element, place.offset});
 }
 
 void list_insert(const struct rope *list, uint32_t position, enum side side,
@@ -181,21 +237,15 @@ void list_insert(const struct rope *list, uint32_t position, enum side side,
 {
     struct rope_place place = rope_seek(list, position);
     struct block *block = (struct block *)place.leaf;
-    struct element elements[BLOCK_MAX_ELEMENTS + 1];
-    if (block->format == BLOCK_LARGE) {
-        elements[0] = *element;
-        struct block *added =
-            block_pack(list->arena, elements, 1, (struct block_growth){RIGHT, false});
-        struct block *beyond = neighbour(list, block, side);
-        rope_insert(list, place.leaf, side, block_node(added));
-        join(list, side == LEFT ? beyond : added, side == LEFT ? added : beyond);
+    if (block->format != BLOCK_LARGE) {
+        edit(list, block, (struct change){NULL, element, place.offset + (side == RIGHT)});
         return;
     }
-    uint32_t offset = place.offset + (side == RIGHT);
-    block_read(list->arena, block, 0, block->count, elements);
-    memmove(elements + offset + 1, elements + offset, (block->count - offset) * sizeof(*elements));
-    elements[offset] = *element;
-    edit(list, block, elements, block->count + 1);
+    struct element alone = *element;
+    struct block *added = block_pack(list->arena, &alone, 1, (struct block_growth){RIGHT, false});
+    struct block *beyond = neighbour(list, block, side);
+    rope_insert(list, place.leaf, side, block_node(added));
+    join(list, side == LEFT ? beyond : added, side == LEFT ? added : beyond);
 }
 
 // How far an element of the reader's run is from the end where the reading began.
@@ -222,19 +272,10 @@ struct list_matches list_find(const struct rope *list, enum side from, const str
 
 static void remove_from_run(const struct list_reader *reader, const uint8_t *offsets, size_t count)
 {
-    struct block *block = reader->block;
     bool removed[BLOCK_MAX_ELEMENTS] = {0};
     for (size_t i = 0; i < count; i++)
         removed[reader->first + offsets[i]] = true;
-
-    struct element elements[BLOCK_MAX_ELEMENTS];
-    block_read(reader->list->arena, block, 0, block->count, elements);
-    size_t kept = 0;
-    for (size_t i = 0; i < block->count; i++) {
-        if (!removed[i])
-            elements[kept++] = elements[i];
-    }
-    edit(reader->list, block, elements, kept);
+    edit(reader->list, reader->block, (struct change){.removed = removed});
 }
 
 void list_remove(const struct rope *list, enum side from, const struct element *sought,

@@ -146,7 +146,8 @@ def test_a_full_store_that_may_not_evict_still_reads_and_deletes(start_node):
     stored = fill(wire, 20_000, 3200).count("OK") + fill(wire, 100, 20_000).count("OK")
     assert wire.call("DBSIZE") == stored + 1 and stored < 23_200
     for write in (["RPUSH", "list", 1], ["LFANOUT", "LEFT", 0, 1, "list"],
-                  ["MSET", "a", 1, "b", 2]):
+                  ["MSET", "a", 1, "b", 2],
+                  ["SET", "a", bytes(3 * MB)]):
         assert isinstance(wire.call(*write), Error)
     assert wire.pipeline(["LPOP", "list"], ["LREM", "list", 0, 500], ["LLEN", "list"],
                          ["EXISTS", "a", "b"]) == [b"0", 1, 998, 0]

@@ -47,10 +47,8 @@ def test_a_command_that_a_full_node_refuses_changes_nothing(start_node, referenc
         while any([pair.check_unless_refused("append", key, bytes(20_000)) for key in ballast]):
             pass
         pair.check(["del", draw.sample(ballast, 2)])
-        # A full node has no buffers for a very large request, and resets its connection.
         outcomes += [pair.check_unless_refused(*command)
-                     for _ in range(1000) for command in draw.commands(generators)
-                     if sum(len(word) + 16 for word in command) < 500_000]
+                     for _ in range(1000) for command in draw.commands(generators)]
     assert outcomes.count(False) > COMMANDS / 100
     pair.check(["del", ballast])
     pair.check_keyspace()

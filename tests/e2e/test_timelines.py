@@ -92,7 +92,18 @@ def test_bad_input_changes_nothing(node):
     ]:
         assert wire.call(*command).startswith(error), command[:6]
     assert wire.pipeline(["LRANGE", "list", 0, -1], ["GET", "string"]) == [[b"1", b"2"], b"x"]
-    assert wire.call("LFANOUT", "LEFT", 0, "any bytes", "string", "missing", "list") == 1
+
+
+def test_a_fanout_skips_keys_of_other_types(node):
+    wire = Wire(node)
+    pairs = [word for i in range(2000) for word in (i, i)]
+    others = {"hash": "HSET", "set": "SADD", "zset": "ZADD", "btree": "BADD"}
+    wire.pipeline(["RPUSH", "list", 1], ["SET", "string", "x"],
+                  *([command, key, *pairs] for key, command in others.items()))
+    for _ in range(20):
+        assert wire.call("LFANOUT", "LEFT", 5, "any bytes", *[*others, "string", "missing"] * 9,
+                         "list") == 1
+        assert wire.call("LMERGE", 4, *others, 1).startswith("WRONGTYPE")
 
 
 def test_a_reset_sets_or_clears_the_ttl_and_a_fanout_keeps_it(node):

@@ -227,8 +227,10 @@ static size_t timeline_size(size_t length, size_t pushes, enum side side)
     for (size_t i = 0; i < pushes; i++) {
         struct element id = {.id = next_timeline_id(&run.seed, &run.now_ms), .is_id = true};
         list = reserve_list(&run, list_push_room(1, DECIMAL_MAX_LENGTH));
-        list_push(&list, side, &id);
-        list_trim(&list, side_opposite(side), list_length(&list) > length);
+        if (i == 0)
+            list_push(&list, side, &id);
+        else
+            list_push_capped(&list, side, &id, length);
     }
     size_t size = node_tree_size(list.arena, *list.root);
     region_unmap(run.store, 16 * MB);
