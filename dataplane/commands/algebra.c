@@ -19,7 +19,7 @@ bool algebra_start(struct algebra *algebra, struct call *call, enum value_type t
         struct key key = call_key(call, first + i, KEY_READ);
         if (key.entry != NULL && key.entry->type != TYPE_SET && !call_expect_type(call, &key, type))
             return false;
-        algebra->sources[i] = (struct source){key.store, key.entry, 1};
+        algebra->sources[i] = (struct source){key.store, key.entry, .weight = 1};
     }
     return true;
 }
@@ -55,25 +55,49 @@ static void sort_sources(const struct algebra *algebra)
     }
 }
 
-// Reads the members of a source that exists.
+// The tree in which a source's names are sought.
+static struct collection names_of(const struct collection *collection)
+{
+    return collection->pair ? zset_index(collection) : *collection;
+}
+
+// False for a cell that is left over in an index.
+static bool read_score(const struct collection *collection, const struct cell *cell, double *score)
+{
+    if (collection->pair != NULL)
+        return zset_confirm(collection, cell, score);
+    *score = collection->type == TYPE_ZSET ? cell_score(cell) : 1;
+    return true;
+}
+
+// Reads the members of a source. Large sources all have the order of one hash, so a name that is
+// read from one lies just after the last in each of the others.
 struct source_walk {
     struct collection collection;
+    struct collection names;
     struct tree_walk cells;
     double weight;
     size_t left;
+    bool is_hashed; // so `key` is the name's key in any tree of ENCODING_HASHED
     struct value name;
     double score; // weighted
-    struct tree_key room;
+    struct tree_key key;
 };
 
-static void source_walk_start(struct source_walk *walk, const struct source *source)
+static void source_walk_start(struct source_walk *walk, const struct algebra *algebra, size_t index)
 {
-    walk->left = source_size(source);
-    if (walk->left == 0)
+    for (size_t i = 1; index == 0 && i < algebra->source_count; i++)
+        algebra->sources[i].finger.leaf = NULL;
+    const struct source *source = &algebra->sources[index];
+    walk->left = 0;
+    if (source->entry == NULL)
         return;
     walk->collection = source_collection(source);
-    walk->cells = tree_walk_from(&walk->collection.tree, tree_gap(&walk->collection.tree, 0));
+    walk->names = names_of(&walk->collection);
+    walk->cells = tree_walk_from(&walk->names.tree, tree_gap(&walk->names.tree, 0));
     walk->weight = source->weight;
+    walk->left = collection_count(&walk->names);
+    walk->is_hashed = walk->names.tree.tag == ENCODING_HASHED;
 }
 
 static double zero_if_nan(double score)
@@ -83,14 +107,16 @@ static double zero_if_nan(double score)
 
 static bool source_walk_next(struct source_walk *walk)
 {
-    if (walk->left == 0)
-        return false;
-    walk->left--;
-    struct cell cell = tree_walk_next(&walk->cells, RIGHT);
-    walk->name = collection_name(&walk->collection, &cell, &walk->room);
-    walk->score =
-        zero_if_nan(walk->weight * (walk->collection.type == TYPE_ZSET ? cell_score(&cell) : 1));
-    return true;
+    while (walk->left > 0) {
+        walk->left--;
+        struct cell cell = tree_walk_next(&walk->cells, RIGHT);
+        if (read_score(&walk->collection, &cell, &walk->score)) {
+            walk->name = collection_name(&walk->names, &cell, &walk->key);
+            walk->score = zero_if_nan(walk->weight * walk->score);
+            return true;
+        }
+    }
+    return false;
 }
 
 static double combine(enum aggregate aggregate, double total, double score)
@@ -100,17 +126,23 @@ static double combine(enum aggregate aggregate, double total, double score)
     return (aggregate == AGGREGATE_MIN ? score < total : score > total) ? score : total;
 }
 
-static bool source_find(const struct source *source, struct value name, double *score)
+static bool source_find(struct source *source, const struct source_walk *walk, double *score)
 {
     if (source->entry == NULL)
         return false;
     struct collection collection = source_collection(source);
-    struct member member;
-    member.score = 1;
-    bool found = collection.type == TYPE_ZSET ? zset_find(&collection, name, &member)
-                                              : collection_find(&collection, name, &member.lookup);
-    *score = source->weight * member.score;
-    return found;
+    struct collection names = names_of(&collection);
+    if (walk->is_hashed && names.tree.tag == ENCODING_HASHED) {
+        if (!tree_seek_onward(&names.tree, &walk->key, &source->finger))
+            return false;
+    } else {
+        struct lookup lookup;
+        if (!collection_find(&names, walk->name, &lookup))
+            return false;
+        source->finger = lookup.place;
+    }
+    struct cell cell = tree_cell(source->finger);
+    return read_score(&collection, &cell, score);
 }
 
 // Whether an intersection or a difference keeps this member of its first source. Sets its score.
@@ -118,11 +150,12 @@ static bool keeps(const struct algebra *algebra, struct source_walk *walk)
 {
     for (size_t i = 1; i < algebra->source_count; i++) {
         double score = 0;
-        bool found = source_find(&algebra->sources[i], walk->name, &score);
+        bool found = source_find(&algebra->sources[i], walk, &score);
         if (found != (algebra->operation == INTERSECTION))
             return false;
         if (found)
-            walk->score = combine(algebra->aggregate, walk->score, score);
+            walk->score =
+                combine(algebra->aggregate, walk->score, algebra->sources[i].weight * score);
     }
     return true;
 }
@@ -133,31 +166,84 @@ static size_t contributing_count(const struct algebra *algebra)
     return algebra->operation == UNION ? algebra->source_count : 1;
 }
 
-static void add_member(const struct algebra *algebra, struct collection *result,
-                       const struct source_walk *walk)
+// Puts a member in a set, or in a hash of scores.
+static void gather(const struct algebra *algebra, struct collection *names,
+                   const struct source_walk *walk)
 {
-    struct member member;
-    if (result->type == TYPE_SET) {
-        if (!collection_find(result, walk->name, &member.lookup))
-            collection_put(result, &member.lookup, BYTES(""));
-    } else if (!zset_find(result, walk->name, &member)) {
-        zset_put(result, &member, walk->score);
+    struct lookup lookup;
+    if (walk->is_hashed && names->tree.tag == ENCODING_HASHED) {
+        lookup.key = walk->key;
+        lookup.found = tree_seek(&names->tree, &walk->key, &lookup.place);
     } else {
-        double score = combine(algebra->aggregate, member.score, walk->score);
-        if (score != member.score)
-            zset_put(result, &member, score);
+        collection_find(names, walk->name, &lookup);
+    }
+    double score = walk->score;
+    if (algebra->type == TYPE_SET) {
+        if (!lookup.found)
+            collection_put(names, &lookup, BYTES(""));
+        return;
+    }
+    if (lookup.found) {
+        double total;
+        memcpy(&total, tree_cell(lookup.place).value, sizeof(total));
+        score = combine(algebra->aggregate, total, score);
+    }
+    score += 0.0;
+    collection_put(names, &lookup, (struct bytes){(const char *)&score, sizeof(score)});
+}
+
+static void fill_set(const struct algebra *algebra, struct collection *set)
+{
+    for (size_t i = 0; i < contributing_count(algebra); i++) {
+        struct source_walk walk;
+        for (source_walk_start(&walk, algebra, i); source_walk_next(&walk);) {
+            if (algebra->operation == UNION || keeps(algebra, &walk))
+                gather(algebra, set, &walk);
+        }
     }
 }
 
+// A union's scores are first totalled by name. Returns that tree, which can serve as the index.
+static arena_ref fill_zset(const struct algebra *algebra, struct store *store,
+                           const struct collection *zset)
+{
+    if (algebra->operation != UNION) {
+        struct source_walk walk;
+        for (source_walk_start(&walk, algebra, 0); source_walk_next(&walk);) {
+            if (keeps(algebra, &walk))
+                zset_insert(zset, walk.name, walk.score);
+        }
+        return 0;
+    }
+    arena_ref root = 0;
+    struct collection totals = collection_at(store, TYPE_HASH, &root, 0);
+    totals.tree.tag = ENCODING_HASHED;
+    fill_set(algebra, &totals);
+    if (root == 0)
+        return 0;
+    struct tree_walk walk = tree_walk_from(&totals.tree, tree_gap(&totals.tree, 0));
+    for (size_t left = collection_count(&totals); left > 0; left--) {
+        struct cell cell = tree_walk_next(&walk, RIGHT);
+        struct tree_key room;
+        double score;
+        memcpy(&score, cell.value, sizeof(score));
+        zset_insert(zset, collection_name(&totals, &cell, &room), score);
+    }
+    return root;
+}
+
 // Makes the result in the store of `home`, not attached. False if the call has to return.
-static bool build(const struct algebra *algebra, struct key home, arena_ref *root)
+static bool build(const struct algebra *algebra, struct key home, enum outcome outcome,
+                  arena_ref *root)
 {
     struct tree_load load = {0};
+    bool has_hashed = false;
     for (size_t i = 0; i < contributing_count(algebra); i++) {
         if (algebra->sources[i].entry == NULL)
             continue;
         struct collection source = source_collection(&algebra->sources[i]);
         load_add_names(&load, &source, tree_gap(&source.tree, 0), collection_count(&source));
+        has_hashed |= source.tree.tag == ENCODING_HASHED;
     }
     home.entry = NULL;
     if (load.count > 0 && !collection_key_reserve(algebra->call, &home, algebra->type, load))
@@ -165,12 +251,14 @@ static bool build(const struct algebra *algebra, struct key home, arena_ref *roo
 
     *root = 0;
     struct collection result = collection_at(home.store, algebra->type, root, 0);
-    for (size_t i = 0; i < contributing_count(algebra); i++) {
-        struct source_walk walk;
-        for (source_walk_start(&walk, &algebra->sources[i]); source_walk_next(&walk);) {
-            if (algebra->operation == UNION || keeps(algebra, &walk))
-                add_member(algebra, &result, &walk);
-        }
+    if (algebra->type == TYPE_SET) {
+        if (algebra->operation == UNION && has_hashed)
+            result.tree.tag = ENCODING_HASHED;
+        fill_set(algebra, &result);
+    } else if (outcome == OUTCOME_STORE) {
+        zset_finish(&result, fill_zset(algebra, home.store, &result));
+    } else {
+        node_discard(&home.store->arena, fill_zset(algebra, home.store, &result));
     }
     return true;
 }
@@ -180,7 +268,7 @@ void algebra_store(struct algebra *algebra)
     sort_sources(algebra);
     struct key key = call_key(algebra->call, 1, KEY_WRITE);
     arena_ref root;
-    if (build(algebra, key, &root))
+    if (build(algebra, key, OUTCOME_STORE, &root))
         collection_key_store(algebra->call, &key, algebra->type, root);
 }
 
@@ -194,7 +282,7 @@ static size_t count_kept(const struct algebra *algebra, size_t limit)
     uint8_t *verdicts = verdicts_of(algebra);
     size_t count = 0;
     struct source_walk walk;
-    source_walk_start(&walk, algebra->sources);
+    source_walk_start(&walk, algebra, 0);
     for (size_t rank = 0; count < limit && source_walk_next(&walk); rank++) {
         bool is_kept = keeps(algebra, &walk);
         if (rank < VERDICT_BITS)
@@ -215,12 +303,15 @@ static void reply_kept(const struct algebra *algebra)
 {
     struct reply *reply = &algebra->call->reply;
     const uint8_t *verdicts = verdicts_of(algebra);
-    reply_set(reply, count_kept(algebra, SIZE_MAX));
+    size_t left = count_kept(algebra, SIZE_MAX);
+    reply_set(reply, left);
     struct source_walk walk;
-    source_walk_start(&walk, algebra->sources);
-    for (size_t rank = 0; source_walk_next(&walk); rank++) {
-        if (rank < VERDICT_BITS ? verdicts[rank / 8] >> rank % 8 & 1 : keeps(algebra, &walk))
+    source_walk_start(&walk, algebra, 0);
+    for (size_t rank = 0; left > 0 && source_walk_next(&walk); rank++) {
+        if (rank < VERDICT_BITS ? verdicts[rank / 8] >> rank % 8 & 1 : keeps(algebra, &walk)) {
             reply_value(reply, walk.name);
+            left--;
+        }
     }
 }
 
@@ -233,7 +324,7 @@ void algebra_reply(struct algebra *algebra, bool with_scores)
     }
     struct key home = {.store = algebra->sources->store};
     arena_ref root;
-    if (!build(algebra, home, &root))
+    if (!build(algebra, home, OUTCOME_REPLY, &root))
         return;
     struct reply *reply = &algebra->call->reply;
     struct collection result = collection_at(home.store, algebra->type, &root, 0);

@@ -3,7 +3,7 @@
 
 #include "commands/collection_reply.h"
 
-#define ALGEBRA_MAX_KEYS 8192
+#define ALGEBRA_MAX_KEYS 4096
 
 enum operation {
     UNION,
@@ -27,6 +27,7 @@ struct source {
     struct store *store;
     struct entry *entry; // NULL if the key is missing
     double weight;
+    struct rope_place finger; // where the last name was sought
 };
 
 struct algebra {

@@ -55,8 +55,11 @@ void load_add_names(struct tree_load *load, const struct collection *collection,
 {
     for (struct tree_walk walk = tree_walk_from(&collection->tree, gap); count > 0; count--) {
         struct cell cell = tree_walk_next(&walk, RIGHT);
-        struct tree_key room;
-        tree_load_add(load, collection_name(collection, &cell, &room).bytes.length, 0);
+        size_t length = cell_key_length(&cell) - encoding_lead_length(collection->tree.tag);
+        if (cell.name_blob != 0)
+            length = value_of_blob(collection->tree.rope.arena, cell.name_blob).bytes.length;
+        tree_load_add(load, collection->tree.tag == ENCODING_INTEGERS ? DECIMAL_MAX_LENGTH : length,
+                      0);
     }
 }
 

@@ -141,10 +141,9 @@ static void store_range(struct call *call, const struct collection *zset, struct
         for (size_t i = 0; i < ranks.count; i++) {
             struct cell cell = tree_walk_next(&walk, RIGHT);
             struct tree_key room;
-            struct member member;
-            zset_find(&result, collection_name(zset, &cell, &room), &member);
-            zset_put(&result, &member, cell_score(&cell));
+            zset_insert(&result, collection_name(zset, &cell, &room), cell_score(&cell));
         }
+        zset_finish(&result, 0);
     }
     collection_key_store(call, &key, TYPE_ZSET, root);
 }

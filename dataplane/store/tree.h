@@ -33,6 +33,10 @@ ALWAYS_INLINE void tree_prefetch_node(const struct node *node)
 // Finds the key's cell, or else the gap where it belongs, which may be at the end of a leaf.
 // In an empty tree the leaf is NULL.
 bool tree_seek(const struct tree *tree, const struct tree_key *key, struct rope_place *place);
+// The same, and quicker for a key just after the last. `place` is the result for a key that is not
+// above this one, or has no leaf.
+bool tree_seek_onward(const struct tree *tree, const struct tree_key *key,
+                      struct rope_place *place);
 // Looks at each cell for the key's name, whatever its lead, and else gives the gap at the end.
 // No key in the tree is long, and no value is in a blob.
 bool tree_seek_name(const struct tree *tree, const struct tree_key *key, size_t lead_length,

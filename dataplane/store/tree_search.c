@@ -1,5 +1,7 @@
 #include "store/tree.h"
 
+#define ONWARD_STEPS 4
+
 bool tree_seek(const struct tree *tree, const struct tree_key *key, struct rope_place *place)
 {
     struct arena *arena = tree->rope.arena;
@@ -18,6 +20,23 @@ bool tree_seek(const struct tree *tree, const struct tree_key *key, struct rope_
     }
     place->leaf = node;
     return leaf_search(arena, node, key, &place->offset);
+}
+
+bool tree_seek_onward(const struct tree *tree, const struct tree_key *key, struct rope_place *place)
+{
+    if (place->leaf == NULL)
+        return tree_seek(tree, key, place);
+    struct leaf_view view = leaf_view(place->leaf);
+    if (tree_key_against_prefix(key, view.prefix, view.info.prefix_length) == 0) {
+        for (size_t end = MIN(place->offset + ONWARD_STEPS, view.count); place->offset < end;
+             place->offset++) {
+            struct cell cell = leaf_cell(&view, place->offset);
+            int order = tree_key_against_suffix(tree->rope.arena, key, &cell);
+            if (order <= 0)
+                return order == 0;
+        }
+    }
+    return tree_seek(tree, key, place);
 }
 
 struct node *tree_next_leaf(const struct tree *tree, const struct node *leaf, enum side side)

@@ -84,18 +84,40 @@ static void fill_index(const struct collection *zset)
     }
 }
 
-static NEVER_INLINE void add_index(struct collection *zset)
+static NEVER_INLINE void add_index(struct collection *zset, arena_ref index)
 {
     struct rope *rope = &zset->tree.rope;
     struct node *pair = node_create(rope->arena, sizeof(*pair) + 2 * sizeof(arena_ref));
     *pair = (struct node){.parent = rope->owner, .links = 2, .format = ENCODING_INDEXED};
     pair->link[0] = *rope->root;
-    pair->link[1] = 0;
-    node_adopt(rope->arena, pair, 0, 1);
+    pair->link[1] = index;
+    node_adopt(rope->arena, pair, 0, 2);
     *rope->root = arena_ref_of(rope->arena, pair);
     *rope = (struct rope){rope->arena, pair->link, *rope->root};
     zset->pair = pair;
-    fill_index(zset);
+    if (index == 0)
+        fill_index(zset);
+}
+
+void zset_insert(const struct collection *zset, struct value name, double score)
+{
+    struct tree_key key;
+    member_key(score, name, &key);
+    tree_insert(&zset->tree, tree_bound(&zset->tree, &key, LEFT), &key, BYTES(""));
+}
+
+void zset_finish(struct collection *zset, arena_ref index)
+{
+    size_t count = collection_count(zset);
+    bool is_small = count <= SMALL_MAX_MEMBERS;
+    for (size_t rank = 0; is_small && rank < count; rank++) {
+        struct cell cell = tree_cell(tree_gap(&zset->tree, rank));
+        is_small = cell_key_length(&cell) <= sizeof(uint64_t) + SMALL_MAX_LENGTH;
+    }
+    if (is_small)
+        node_discard(zset->tree.rope.arena, index);
+    else
+        add_index(zset, index);
 }
 
 static void sweep(const struct collection *zset, size_t count)
@@ -125,12 +147,10 @@ void zset_put(struct collection *zset, struct member *member, double score)
         tree_remove(&zset->tree, place_of(zset, member));
     } else if (zset->pair == NULL &&
                (!member->lookup.fits || collection_count(zset) == SMALL_MAX_MEMBERS)) {
-        add_index(zset);
+        add_index(zset, 0);
         zset_find(zset, name, member);
     }
-    struct tree_key key;
-    member_key(score, name, &key);
-    tree_insert(&zset->tree, tree_bound(&zset->tree, &key, LEFT), &key, BYTES(""));
+    zset_insert(zset, name, score);
     if (zset->pair != NULL) {
         struct collection index = zset_index(zset);
         collection_put(&index, &member->lookup, score_bytes(&score));

@@ -50,6 +50,12 @@ bool zset_confirm(const struct collection *zset, const struct cell *cell, double
 size_t zset_rank(const struct collection *zset, const struct member *member);
 void zset_put(struct collection *zset, struct member *member, double score);
 
+// To make a whole set: insert distinct names in an empty one, which may then be read in order, and
+// finish it for any other use. `index` is 0, or a tree in ENCODING_HASHED of the same names and
+// their scores, not attached, which the set takes over.
+void zset_insert(const struct collection *zset, struct value name, double score);
+void zset_finish(struct collection *zset, arena_ref index);
+
 bool zset_remove(const struct collection *zset, struct value name);
 void zset_remove_range(const struct collection *zset, size_t first, size_t count);
 

@@ -123,7 +123,7 @@ def test_bad_input_is_refused_and_changes_nothing(wire):
             (["brange", "tree", -2], "count"), (["brange", "tree", 1, "start"], "syntax"),
             (["brevrange", "tree", 1, "startend", "b", "a"], "start is after end"),
             (["bremrange", "tree", "startend", "a"], "syntax"),
-            (["sunion", *["set"] * 8193], "8192"), (["srandmember", "set", -2**62], "OOM"),
+            (["sunion", *["set"] * 4097], "4096"), (["srandmember", "set", -2**62], "OOM"),
             (["sscan", "set", 0, "match", "y*"], "262144")]:
         reply = wire.call(*command)
         assert isinstance(reply, Error) and cause in reply, (command[:6], reply)
