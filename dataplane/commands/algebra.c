@@ -166,14 +166,19 @@ static size_t contributing_count(const struct algebra *algebra)
     return algebra->operation == UNION ? algebra->source_count : 1;
 }
 
-// Puts a member in a set, or in a hash of scores.
+// Puts a member in a set, or in a hash of scores. The members of the first source are all new.
 static void gather(const struct algebra *algebra, struct collection *names,
-                   const struct source_walk *walk)
+                   const struct source_walk *walk, bool is_first, struct rope_place *finger)
 {
     struct lookup lookup;
     if (walk->is_hashed && names->tree.tag == ENCODING_HASHED) {
         lookup.key = walk->key;
-        lookup.found = tree_seek(&names->tree, &walk->key, &lookup.place);
+        if (is_first)
+            *finger = tree_gap(&names->tree, collection_count(names));
+        lookup.found = !is_first && tree_seek_onward(&names->tree, &walk->key, finger);
+        lookup.place = *finger;
+        if (!lookup.found)
+            finger->leaf = NULL;
     } else {
         collection_find(names, walk->name, &lookup);
     }
@@ -196,18 +201,20 @@ static void fill_set(const struct algebra *algebra, struct collection *set)
 {
     for (size_t i = 0; i < contributing_count(algebra); i++) {
         struct source_walk walk;
+        struct rope_place finger = {0};
         for (source_walk_start(&walk, algebra, i); source_walk_next(&walk);) {
             if (algebra->operation == UNION || keeps(algebra, &walk))
-                gather(algebra, set, &walk);
+                gather(algebra, set, &walk, i == 0, &finger);
         }
     }
 }
 
-// A union's scores are first totalled by name. Returns that tree, which can serve as the index.
+// Where scores have to be totalled by name, or an index will be needed, this gathers them by name
+// first. It returns that tree, which can serve as the index, or else 0.
 static arena_ref fill_zset(const struct algebra *algebra, struct store *store,
-                           const struct collection *zset)
+                           const struct collection *zset, bool wants_index)
 {
-    if (algebra->operation != UNION) {
+    if (algebra->operation != UNION && !wants_index) {
         struct source_walk walk;
         for (source_walk_start(&walk, algebra, 0); source_walk_next(&walk);) {
             if (keeps(algebra, &walk))
@@ -256,9 +263,10 @@ static bool build(const struct algebra *algebra, struct key home, enum outcome o
             result.tree.tag = ENCODING_HASHED;
         fill_set(algebra, &result);
     } else if (outcome == OUTCOME_STORE) {
-        zset_finish(&result, fill_zset(algebra, home.store, &result));
+        zset_finish(&result,
+                    fill_zset(algebra, home.store, &result, load.count > SMALL_MAX_MEMBERS));
     } else {
-        node_discard(&home.store->arena, fill_zset(algebra, home.store, &result));
+        node_discard(&home.store->arena, fill_zset(algebra, home.store, &result, false));
     }
     return true;
 }

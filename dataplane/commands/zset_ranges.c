@@ -141,7 +141,7 @@ static void store_range(struct call *call, const struct collection *zset, struct
         for (size_t i = 0; i < ranks.count; i++) {
             struct cell cell = tree_walk_next(&walk, RIGHT);
             struct tree_key room;
-            zset_insert(&result, collection_name(zset, &cell, &room), cell_score(&cell));
+            zset_append(&result, collection_name(zset, &cell, &room), cell_score(&cell));
         }
         zset_finish(&result, 0);
     }

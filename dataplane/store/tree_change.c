@@ -142,8 +142,9 @@ static void append_leaf(const struct tree *tree, struct node *last, const struct
     inner_insert(&tree->rope, last, leaf_create(tree, LEAF_MAX_SIZE, &plan));
 }
 
+// Unless the leaf `is_full`, it may only need another prefix or format.
 static NEVER_INLINE void insert_by_packing(const struct tree *tree, struct rope_place gap,
-                                           const struct cell *cell)
+                                           const struct cell *cell, bool is_full)
 {
     struct leaf_copy copy;
     struct cell room[2 * LEAF_MAX_CELLS + 1];
@@ -152,7 +153,7 @@ static NEVER_INLINE void insert_by_packing(const struct tree *tree, struct rope_
     memmove(cells + gap.offset + 1, cells + gap.offset, (count++ - gap.offset) * sizeof(*cells));
     cells[gap.offset] = *cell;
 
-    struct leaf_plan plan = leaf_plan(cells, count);
+    struct leaf_plan plan = leaf_plan(cells, is_full ? 0 : count);
     size_t size = plan.count == count ? plan.size : LEAF_MAX_SIZE;
     if (size > leaf_info(gap.leaf)->size)
         gap.leaf = resize_lone_leaf(tree, gap.leaf, size);
@@ -186,7 +187,7 @@ void tree_insert(const struct tree *tree, struct rope_place gap, const struct tr
     } else if (size != SIZE_MAX && gap.leaf->parent != tree->rope.owner && is_append(tree, gap)) {
         append_leaf(tree, gap.leaf, &cell);
     } else {
-        insert_by_packing(tree, gap, &cell);
+        insert_by_packing(tree, gap, &cell, size != SIZE_MAX);
     }
 }
 

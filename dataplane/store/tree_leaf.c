@@ -178,25 +178,28 @@ struct leaf_plan leaf_plan(const struct cell *cells, size_t count)
         return plan;
     char first[TREE_KEY_INLINE];
     size_t first_length = cell_copy_key(cells, 0, first) - first;
-    size_t whole_bytes = 0;
-    while (plan.count < MIN(count, LEAF_MAX_CELLS)) {
-        const struct cell *cell = &cells[plan.count];
-        struct leaf_plan next = plan;
-        next.count++;
-        size_t known = plan.count > 0 && cell->prefix == cell[-1].prefix ? cell->prefix_length : 0;
-        next.prefix_length =
-            plan.count == 0 ? first_length : shared_length(first, cell, known, plan.prefix_length);
-        next.links += (cell->name_blob != 0) + (cell->value_blob != 0);
-        next.is_uniform &= next.links == 0 && cell_key_length(cell) == first_length &&
-                           cell->value_length == cells->value_length;
-        whole_bytes += cell_key_length(cell) + cell->value_length +
-                       (cell_has_blob(cell) ? LINKED_CELL_HEADER : 0);
-        next.size = LEAF_HEADER_SIZE + next.links * sizeof(arena_ref) + whole_bytes -
-                    plan.count * next.prefix_length +
-                    (next.is_uniform ? 0 : (next.count + 1) * sizeof(leaf_slot));
-        if (next.size > LEAF_MAX_SIZE)
+    size_t prefix_length = first_length;
+    size_t links = 0;
+    size_t unpacked_size = LEAF_HEADER_SIZE;
+    bool is_uniform = true;
+    for (size_t i = 0; i < MIN(count, LEAF_MAX_CELLS); i++) {
+        const struct cell *cell = &cells[i];
+        size_t known = i > 0 && cell->prefix == cell[-1].prefix ? cell->prefix_length : 0;
+        if (known < prefix_length)
+            prefix_length = shared_length(first, cell, known, prefix_length);
+        unpacked_size += cell_key_length(cell) + cell->value_length;
+        if (UNLIKELY(cell_has_blob(cell))) {
+            size_t blobs = (cell->name_blob != 0) + (cell->value_blob != 0);
+            links += blobs;
+            unpacked_size += blobs * sizeof(arena_ref) + LINKED_CELL_HEADER;
+        }
+        is_uniform &= (links == 0) & (cell_key_length(cell) == first_length) &
+                      (cell->value_length == cells->value_length);
+        size_t size =
+            unpacked_size - i * prefix_length + (is_uniform ? 0 : (i + 2) * sizeof(leaf_slot));
+        if (size > LEAF_MAX_SIZE)
             break;
-        plan = next;
+        plan = (struct leaf_plan){cells, i + 1, size, prefix_length, links, is_uniform};
     }
     return plan;
 }

@@ -106,6 +106,13 @@ void zset_insert(const struct collection *zset, struct value name, double score)
     tree_insert(&zset->tree, tree_bound(&zset->tree, &key, LEFT), &key, BYTES(""));
 }
 
+void zset_append(const struct collection *zset, struct value name, double score)
+{
+    struct tree_key key;
+    member_key(score, name, &key);
+    tree_insert(&zset->tree, tree_gap(&zset->tree, collection_count(zset)), &key, BYTES(""));
+}
+
 void zset_finish(struct collection *zset, arena_ref index)
 {
     size_t count = collection_count(zset);
@@ -205,7 +212,8 @@ void zset_remove_range(const struct collection *zset, size_t first, size_t count
     if (zset->pair != NULL && count > 0 && count <= INDEX_WORK_LIMIT)
         unindex(zset, first, count);
     tree_remove_range(&zset->tree, first, count);
-    if (count > INDEX_WORK_LIMIT && collection_count(zset) <= INDEX_WORK_LIMIT)
+    if (zset->pair != NULL && count > INDEX_WORK_LIMIT &&
+        collection_count(zset) <= INDEX_WORK_LIMIT)
         renew_index(zset);
     else
         sweep(zset, SWEPT_PER_WRITE);

@@ -54,6 +54,8 @@ void zset_put(struct collection *zset, struct member *member, double score);
 // finish it for any other use. `index` is 0, or a tree in ENCODING_HASHED of the same names and
 // their scores, not attached, which the set takes over.
 void zset_insert(const struct collection *zset, struct value name, double score);
+// The member sorts after all others.
+void zset_append(const struct collection *zset, struct value name, double score);
 void zset_finish(struct collection *zset, arena_ref index);
 
 bool zset_remove(const struct collection *zset, struct value name);

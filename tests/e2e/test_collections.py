@@ -148,7 +148,8 @@ def test_small_collections_have_the_order_that_redis_gives(start_node):
         for _ in range(40):
             numbers = [draw.randrange(-250, 250) * 2**40 for _ in range(60)]
             pair.check(["hset", "h", [[number, "v" * draw.randrange(65)] for number in numbers]],
-                       ["hdel", "h", numbers[:9]], ["sadd", "s", numbers], ["srem", "s", numbers[0]])
+                       ["hdel", "h", numbers[:9]], ["sadd", "s", numbers],
+                       ["srem", "s", numbers[0]])
             reads = [["hgetall", "h"], ["hscan", "h", 0, "count", 1], ["smembers", "s"],
                      ["sscan", "s", 0, "count", 1], ["sunion", "s", "s"], ["sinter", "s", "s"]]
             assert pair.ours.pipeline(reads) == pair.theirs.pipeline(reads)
