@@ -43,6 +43,7 @@ ALWAYS_INLINE struct collection collection_at(struct store *store, enum value_ty
                                                   : ENCODING_SCORED;
     if (collection.tree.tag == ENCODING_INDEXED) {
         collection.pair = node_at(arena, *root);
+        CHECK(collection.pair != NULL);
         collection.tree = (struct tree){{arena, collection.pair->link, *root}, ENCODING_SCORED};
     }
     return collection;
