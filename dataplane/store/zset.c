@@ -1,7 +1,7 @@
 #include "store/zset.h"
 
 // The most cells that one command takes out of an index, or puts in a new one.
-#define INDEX_WORK_LIMIT 2048
+#define INDEX_WORK_LIMIT 1024
 #define SWEPT_PER_WRITE 2
 
 static void member_key(double score, struct value name, struct tree_key *key)
