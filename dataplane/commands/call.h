@@ -57,6 +57,7 @@ struct call {
     size_t wanted_buffer_bytes;
     store_set short_stores;
     bool stopped_for_reply;
+    bool is_paused; // the engine clears it
     size_t wanted_bytes[SETTINGS_MAX_CORES];
 
     struct reply reply;
@@ -148,6 +149,15 @@ static inline bool call_reply_fits(struct call *call)
     DEBUG_CHECK(command_returns_data(call->command, call->argv, call->argc));
     call->stopped_for_reply = call->reply.overflowed;
     return !call->reply.overflowed;
+}
+
+// Ends a run that has changed no key, so that the command goes on in a later round. The session
+// must allow it.
+static inline bool call_pause(struct call *call)
+{
+    call->session->paused_stores = call->route->stores;
+    call->is_paused = call->stopped_for_reply = true;
+    return false;
 }
 
 // For a loop whose length the client chooses: true once no memory could hold the reply.

@@ -177,7 +177,7 @@ static NEVER_INLINE bool retry(struct call *call, struct byte_queue *out,
               !(call->command->flags & COMMAND_WRITE));
         call->wanted_buffer_bytes += reply_length(&call->reply) + CALL_SAFE_REPLY;
         reply_rewind(&call->reply);
-        if (call->short_stores == 0 && call->supply == NULL)
+        if (call->is_paused || (call->short_stores == 0 && call->supply == NULL))
             return false;
         if (!find_memory(call)) {
             if (call->short_stores == 0)

@@ -18,7 +18,8 @@ static inline void call_prepare(struct call *call, const struct route *route,
 }
 
 // Checks and runs a request whose stores are held, and appends its reply to `out`. Returns false,
-// with nothing done, if the reply needs call->wanted_buffer_bytes and they cannot be had from here.
+// with nothing done, if the reply needs call->wanted_buffer_bytes and they cannot be had from here,
+// or if call->is_paused.
 bool call_execute(struct call *call, struct byte_queue *out);
 // The same, for a command that has been checked.
 bool call_run(struct call *call, struct byte_queue *out);

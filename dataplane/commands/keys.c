@@ -38,9 +38,32 @@ static void run_type(struct call *call)
     reply_status(&call->reply, key.entry != NULL ? value_type_name(key.entry->type) : "none");
 }
 
-// False if it was refused the memory.
+static bool transfer_slice(struct call *call, struct key *from, struct key *to, bool move)
+{
+    struct staged_copy *copy = &call->session->copy;
+    if (!call_reserve(call, to->store,
+                      STAGED_COPY_ROOM + store_room(to->store, 1, to->name.length, 0)))
+        return false;
+    if (copy->source == NULL)
+        staged_copy_start(copy, from, to->store);
+    if (!staged_copy_advance(copy, from))
+        return call_pause(call);
+    staged_copy_finish(copy, from, to);
+    if (move)
+        key_remove(from);
+    return true;
+}
+
+// False if it was refused the memory, or has paused.
 static bool transfer(struct call *call, struct key *from, struct key *to, bool move)
 {
+    struct session *session = call->session;
+    if (session->paused_stores == 0
+            ? session->may_pause && staged_copy_suits(from, to->store)
+            : session->copy.source != NULL && staged_copy_is_current(&session->copy))
+        return transfer_slice(call, from, to, move);
+    // A key that is being written is copied in one go, or the copy might never end.
+    staged_copy_end(&session->copy);
     if (!call_reserve(call, to->store, key_copy_room(from, to, move)))
         return false;
     key_copy(from, to, move);

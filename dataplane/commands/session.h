@@ -6,6 +6,7 @@
 #include "base/counter.h"
 #include "base/transport.h"
 #include "commands/command.h"
+#include "store/staged_copy.h"
 
 #define SESSION_MAX_NAME 127
 #define SESSION_MAX_LIBRARY 63
@@ -37,14 +38,17 @@ struct session {
     uint8_t protocol;
     bool authenticated;
     bool in_transaction;
-    bool closing; // once the replies so far are sent
+    bool may_pause; // a command may stop, to be run again in a later round
+    bool closing;   // once the replies so far are sent
 
     // The session's core writes these at any time, and others read them.
     _Atomic bool killed; // any core may set this one, and then its core's `has_killed`
     const struct command *_Atomic last_command;
     struct counter active_ms; // Unix time
 
+    store_set paused_stores; // those of `copy`, until its command has ended
     struct transaction transaction;
+    struct staged_copy copy;
 
     // Guarded by the store of the session's core.
     LIST_ENTRY(session) peers;

@@ -19,6 +19,8 @@ static void run_queued(struct call *call)
     reply_array(&call->reply, session->transaction.count);
     reply_commit(&call->reply);
     session->in_transaction = false;
+    bool may_pause = session->may_pause;
+    session->may_pause = false;
 
     struct call inner = *call;
     while (session->transaction.count > 0) {
@@ -29,6 +31,7 @@ static void run_queued(struct call *call)
         if (!call_run(&inner, out))
             call_fail_buffers(&inner, out);
     }
+    session->may_pause = may_pause;
     reply_open(&call->reply, out, session->protocol);
 }
 

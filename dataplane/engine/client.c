@@ -76,6 +76,7 @@ static void on_opened(struct stream_handler *handler, struct stream *stream)
 
     struct session *session = &client->session;
     client_start_session(core, client);
+    session->may_pause = true;
     session->id = atomic_fetch_add(&core->server->last_session_id, 1) + 1;
     core->transport->ops->endpoints(core->transport, stream, &session->local, &session->peer);
     stores_hold(core, core_home(core));
@@ -86,7 +87,9 @@ static void on_opened(struct stream_handler *handler, struct stream *stream)
 
 static void forget(struct core *core, struct client *client)
 {
-    stores_hold(core, core_home(core) | client->session.transaction.stores);
+    stores_hold(core, core_home(core) | client->session.transaction.stores |
+                          client->session.paused_stores);
+    staged_copy_end(&client->session.copy);
     transaction_reset(core->server, &client->session);
     LIST_REMOVE(&client->session, peers);
     stores_release(core);

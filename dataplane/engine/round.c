@@ -50,6 +50,13 @@ static void take_stores_from(struct core *core, unsigned index)
     core->round.prefetched = index;
 }
 
+static bool take_pause(struct call *call)
+{
+    bool is_paused = call->is_paused;
+    call->is_paused = false;
+    return is_paused;
+}
+
 // Runs a request whose reply needs more pages than the pool has.
 static enum step run_with_supply(struct core *core, struct client *client,
                                  const struct request *request, store_set stores)
@@ -61,6 +68,8 @@ static enum step run_with_supply(struct core *core, struct client *client,
     call->supply = &core->buffers;
     bool done = request_execute(core, request, &client->stream->out);
     call->supply = NULL;
+    if (take_pause(call))
+        return STEP_LATER;
     if (!done && call->wanted_buffer_bytes <= BUFFER_SMALL_TRANSFER) {
         core->starved = true;
         return STEP_BUFFERS;
@@ -75,6 +84,8 @@ ALWAYS_INLINE enum step run_holding(struct core *core, struct client *client,
 {
     if (LIKELY(request_execute(core, request, &client->stream->out)))
         return STEP_DONE;
+    if (take_pause(&core->call))
+        return STEP_LATER;
     if (client == &core->datagram_client)
         return STEP_BUFFERS;
     return run_with_supply(core, client, request, stores);
@@ -145,13 +156,20 @@ ALWAYS_INLINE enum step run_request(struct core *core, struct client *client, un
     return run_holding(core, client, request, request->route.stores);
 }
 
+// Goes on with a command that was divided, or has paused.
 static NEVER_INLINE enum step run_part(struct core *core, struct client *client, unsigned index)
 {
+    struct session *session = &client->session;
     struct byte_queue *out = &client->stream->out;
     struct byte_mark start = byte_queue_mark(out);
     enum step step = run_request(core, client, index);
-    if (out->length > start.length)
+    if (step == STEP_DONE && session->paused_stores != 0) {
+        stores_hold(core, session->paused_stores);
+        staged_copy_end(&session->copy);
+        session->paused_stores = 0;
+    } else if (out->length > start.length) {
         division_collect(client, out, start);
+    }
     return step;
 }
 
@@ -183,8 +201,9 @@ static void run_turn(struct core *core, const struct turn *turn)
     for (; next < end && !(client->session.closing | client->broken); next++) {
         if (UNLIKELY(out->length >= CLIENT_OUTPUT_LIMIT) && next >= turn->first + turn->handed)
             break;
-        step = LIKELY(client->division.parts_left == 0) ? run_request(core, client, next)
-                                                        : run_part(core, client, next);
+        step = LIKELY((client->division.parts_left | client->session.paused_stores) == 0)
+                   ? run_request(core, client, next)
+                   : run_part(core, client, next);
         if (UNLIKELY(step != STEP_DONE))
             break;
         consumed += core->round.requests[next].length;

@@ -1,5 +1,6 @@
 store_sources = files(
-  'arena.c', 'buffer_supply.c', 'index.c', 'node.c', 'prefetch.c', 'reclaim.c', 'store.c',
+  'arena.c', 'buffer_supply.c', 'index.c', 'node.c', 'prefetch.c', 'reclaim.c', 'staged_copy.c',
+  'store.c',
 
   'blob.c', 'rope.c', 'string_value.c',
 

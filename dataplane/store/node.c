@@ -63,27 +63,53 @@ void node_collect(struct arena *arena, unsigned count)
     }
 }
 
-size_t node_tree_size(const struct arena *arena, arena_ref root)
+size_t node_tree_size_up_to(const struct arena *arena, arena_ref root, size_t limit)
 {
     if (root == 0)
         return 0;
     const struct node *node = node_at(arena, root);
     size_t size = arena_class_of(arena, node)->size;
-    for (unsigned i = 0; i < node->links; i++)
-        size += node_tree_size(arena, node->link[i]);
+    for (unsigned i = 0; i < node->links && size <= limit; i++)
+        size += node_tree_size_up_to(arena, node->link[i], limit - size);
     return size;
+}
+
+struct node *node_copy_alone(struct arena *to, const struct arena *from, arena_ref original)
+{
+    const struct node *node = node_at(from, original);
+    size_t size = arena_class_of(from, node)->size;
+    struct node *copy = memcpy(arena_alloc(to, ARENA_NODE, size), node, size);
+    copy->parent = 0;
+    memset(copy->link, 0, copy->links * sizeof(arena_ref));
+    return copy;
+}
+
+bool node_copy_children(struct arena *to, struct node *copy, const struct arena *from,
+                        arena_ref original, size_t used_limit)
+{
+    const struct node *node = node_at(from, original);
+    // Of the children that have been started, only the last can be unfinished.
+    unsigned started = copy->links;
+    while (started > 0 && copy->link[started - 1] == 0)
+        started--;
+    for (unsigned i = MAX(started, 1) - 1; i < node->links; i++) {
+        if (node->link[i] == 0)
+            continue;
+        if (copy->link[i] == 0) {
+            if (to->used_bytes >= used_limit)
+                return false;
+            node_attach(to, copy, &copy->link[i], node_copy_alone(to, from, node->link[i]));
+        }
+        if (!node_copy_children(to, node_at(to, copy->link[i]), from, node->link[i], used_limit))
+            return false;
+    }
+    return true;
 }
 
 struct node *node_tree_copy(struct arena *to, const struct arena *from, arena_ref root)
 {
-    const struct node *node = node_at(from, root);
-    size_t size = arena_class_of(from, node)->size;
-    struct node *copy = memcpy(arena_alloc(to, ARENA_NODE, size), node, size);
-    copy->parent = 0;
-    for (unsigned i = 0; i < node->links; i++) {
-        if (node->link[i] != 0)
-            node_attach(to, copy, &copy->link[i], node_tree_copy(to, from, node->link[i]));
-    }
+    struct node *copy = node_copy_alone(to, from, root);
+    node_copy_children(to, copy, from, root, SIZE_MAX);
     return copy;
 }
 

@@ -59,9 +59,21 @@ void node_discard(struct arena *arena, arena_ref root);
 // Frees up to `count` discarded nodes. Nothing may move until arena->garbage is 0.
 void node_collect(struct arena *arena, unsigned count);
 
-// The bytes that a tree takes. Reads every node.
-size_t node_tree_size(const struct arena *arena, arena_ref root);
+// The bytes that a tree takes, or some number above `limit`. Reads each node that it counts.
+size_t node_tree_size_up_to(const struct arena *arena, arena_ref root, size_t limit);
+
+static inline size_t node_tree_size(const struct arena *arena, arena_ref root)
+{
+    return node_tree_size_up_to(arena, root, SIZE_MAX);
+}
+
 // The copy is not attached. Reserve node_tree_size.
 struct node *node_tree_copy(struct arena *to, const struct arena *from, arena_ref root);
+// The same in steps: first the root with empty links, then what is missing under it, until
+// to->used_bytes reaches `used_limit`. The second returns true once nothing is missing.
+struct node *node_copy_alone(struct arena *to, const struct arena *from, arena_ref original);
+bool node_copy_children(struct arena *to, struct node *copy, const struct arena *from,
+                        arena_ref original, size_t used_limit);
+
 // Aborts unless each node of the tree names its parent.
 void node_tree_check(const struct arena *arena, arena_ref root, arena_ref parent);

@@ -42,6 +42,8 @@ static void piece_moved(void *context, enum arena_family family, void *from, voi
     struct store *store = context;
     if (family == ARENA_NODE) {
         node_moved(&store->arena, from, to);
+        if (store->staged == arena_ref_of(&store->arena, from))
+            store->staged = arena_ref_of(&store->arena, to);
     } else if (family == ARENA_SEGMENT) {
         index_segment_moved(&store->index, to);
     } else {

@@ -21,6 +21,7 @@ void store_flush(struct store *store)
     arena_reset(&store->arena);
     index_reset(&store->index);
     store->expiring_count = 0;
+    store->staged = 0;
     store->flush_count++;
 }
 
@@ -225,6 +226,7 @@ void store_check(struct store *store)
     index_check(&store->index);
 
     size_t used_bytes = store->index.segment_count * sizeof(struct segment);
+    used_bytes += node_tree_size(&store->arena, store->staged);
     size_t expiring_count = 0;
     uint64_t position = 0;
     do {

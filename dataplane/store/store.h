@@ -25,6 +25,7 @@ struct store {
     size_t pinned_count;
     size_t pinned_bytes; // at least
     uint64_t flush_count;
+    arena_ref staged; // a tree that no key has yet: see staged_copy.h
     uint64_t random;
     struct store_totals totals;
 

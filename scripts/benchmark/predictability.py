@@ -66,8 +66,9 @@ def longest_slice(server: Server, actions: Sequence[Sequence[str]]) -> int:
 
 
 def stalls(lab: Lab) -> list[Row]:
-    cpu = lab.setup.server_cpu
-    server = lab.start_shrike(Link.LOOPBACK, lab.setup.scaled_memory(GB), "--cores", f"{cpu},{cpu}")
+    # Slices are timed by the clock, so workers that shared a CPU would count each other's time.
+    cpus = f"{lab.setup.server_cpu},{lab.setup.load_cpu}"
+    server = lab.start_shrike(Link.LOOPBACK, lab.setup.scaled_memory(GB), "--cores", cpus)
     suffixes = ["", *(f":{number}" for number in range(1, RENAMES)), ""]
     actions: dict[str, Sequence[Sequence[str]]] = {
         "moving": [("RENAME", key + old, key + new)

@@ -1,10 +1,13 @@
 """A node acts as one Redis, however many cores it has."""
 
+import socket
+import struct
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness import wait_until
 from wire import Wire
 
 KEYS = [f"key{i}" for i in range(8)]
@@ -98,3 +101,39 @@ def test_watch_loses_no_update(node):
 
     race(node, *[add_one] * 4)
     assert sorted(done) == list(range(len(done))) and done
+
+
+def test_a_large_value_changes_cores_whole_whatever_happens_meanwhile(node):
+    value = bytes(range(256)) * 16_000
+    control = Wire(node)
+    control.call("SET", KEYS[0], value)
+    used = node.client().info()["used_memory"]
+
+    def rename(wire, _):
+        replies = wire.pipeline(*(["RENAME", KEYS[i - 8], KEYS[i - 7]] for i in range(8)))
+        assert set(replies) == {"OK"}
+
+    def touch(wire, number):
+        assert wire.call("EXISTS", *KEYS) == 1
+        if number % 50 == 0:
+            wire.pipeline(["MULTI"], *(["EXPIRE", key, 1000] for key in KEYS), ["EXEC"])
+
+    def leave(_, number):
+        quitter = Wire(node)
+        quitter.send(["COPY", KEYS[number % 8], "copy", "REPLACE"])
+        quitter.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        quitter.close()
+        time.sleep(0.01)
+
+    race(node, rename, touch, leave)
+    assert control.call("GET", KEYS[0]) == value and control.call("TTL", KEYS[0]) > 0
+    assert control.call("GET", "copy") in (value, None)
+    client = node.client()
+    wait_until(lambda: client.delete("copy") == 0 and client.info()["used_memory"] < used + 1000)
+
+    def copy(wire, number):
+        wire.call("SET", KEYS[0], value)
+        wire.call("COPY", KEYS[0], KEYS[1 + number % 7], "REPLACE")
+        assert wire.call("GETDEL", KEYS[1 + number % 7]) in (value, None)
+
+    race(node, copy, lambda wire, _: (wire.call("FLUSHALL"), time.sleep(0.003)))

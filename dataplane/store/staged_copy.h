@@ -1,0 +1,31 @@
+// Copies a large value to another store in slices, so that neither core stalls. The copy is staged
+// where no key leads to it, and takes effect in one step, if the original has not changed.
+#pragma once
+
+#include "store/store.h"
+
+#define STAGED_COPY_SLICE ((size_t)256 << 10)
+// What to reserve in the target for a slice.
+#define STAGED_COPY_ROOM (STAGED_COPY_SLICE + ARENA_PAGE_SIZE)
+
+// Both stores are held for every call.
+struct staged_copy {
+    struct store *source; // NULL while there is no copy
+    struct store *target;
+    uint64_t hash;
+    uint32_t version;
+    uint64_t source_flush_count;
+    uint64_t target_flush_count;
+};
+
+// Whether the value is large, and the target a different store that is not staging another.
+bool staged_copy_suits(const struct key *from, const struct store *target);
+void staged_copy_start(struct staged_copy *copy, const struct key *from, struct store *target);
+// False once the original has changed, or a store was flushed.
+bool staged_copy_is_current(const struct staged_copy *copy);
+// Copies a slice. True once the copy is whole.
+bool staged_copy_advance(const struct staged_copy *copy, const struct key *from);
+// Gives `to` the whole copy, and the expiry of `from`. Reserve store_room for it.
+void staged_copy_finish(struct staged_copy *copy, const struct key *from, struct key *to);
+// Drops the copy, if there is one.
+void staged_copy_end(struct staged_copy *copy);
