@@ -66,9 +66,10 @@ def longest_slice(server: Server, actions: Sequence[Sequence[str]]) -> int:
 
 
 def stalls(lab: Lab) -> list[Row]:
-    # Slices are timed by the clock, so workers that shared a CPU would count each other's time.
+    # Slices are timed by the clock, so a worker must keep its CPU for the whole of each.
     cpus = f"{lab.setup.server_cpu},{lab.setup.load_cpu}"
     server = lab.start_shrike(Link.LOOPBACK, lab.setup.scaled_memory(GB), "--cores", cpus)
+    server.process.put_first()
     suffixes = ["", *(f":{number}" for number in range(1, RENAMES)), ""]
     actions: dict[str, Sequence[Sequence[str]]] = {
         "moving": [("RENAME", key + old, key + new)

@@ -61,6 +61,10 @@ class Process:
         status = self._child.poll()
         return None if status is None else f"status {status}: {self._output().strip()[-300:]}"
 
+    def put_first(self) -> None:
+        """Keeps ordinary processes from taking the CPU from this one's threads."""
+        run(["chrt", "--all-tasks", "--fifo", "--pid", "1", str(self.pid)])
+
     def pause(self) -> None:
         self._child.send_signal(signal.SIGSTOP)
 
