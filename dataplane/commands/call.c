@@ -64,15 +64,6 @@ bool call_reserve_each(struct call *call, const size_t bytes[SETTINGS_MAX_CORES]
     return call->short_stores == 0;
 }
 
-bool call_reserve_buffers(struct call *call, size_t bytes)
-{
-    if (call->session->transaction.queued.pool->free_page_count >= buffer_pages_for(bytes))
-        return true;
-    call->wanted_buffer_bytes = bytes + CHUNK_PAGE_SIZE; // the reply may take a page first
-    call->stopped_for_reply = true;
-    return false;
-}
-
 size_t call_argument_bytes(const struct call *call, size_t first)
 {
     size_t bytes = 0;

@@ -32,7 +32,7 @@
 struct route {
     const struct command *command; // NULL if unknown
     store_set stores;              // none if the request has no keys, or will be refused
-    // Of the key at command->keys.first.
+    // Of the key at command->keys.first. If there is none, `core` is still among `stores`.
     unsigned core;
     uint64_t hash;
     struct guess guess;
@@ -55,6 +55,7 @@ struct call {
     struct buffer_supply *supply; // set if its store is held and the reply may take more pages
     struct request_space exec_space;
     size_t wanted_buffer_bytes;
+    size_t most_missing; // see call_reply_is_hopeless
     store_set short_stores;
     bool stopped_for_reply;
     bool is_paused; // the engine clears it
@@ -141,9 +142,6 @@ static inline bool call_reserve(struct call *call, struct store *store, size_t b
 // The same for a command with many keys: `bytes` has a total for each core's store.
 bool call_reserve_each(struct call *call, const size_t bytes[SETTINGS_MAX_CORES]);
 
-// Sees that `bytes` can be appended to one of the session's queues. Like call_reserve otherwise.
-bool call_reserve_buffers(struct call *call, size_t bytes);
-
 static inline bool call_reply_fits(struct call *call)
 {
     DEBUG_CHECK(command_returns_data(call->command, call->argv, call->argc));
@@ -160,10 +158,11 @@ static inline bool call_pause(struct call *call)
     return false;
 }
 
-// For a loop whose length the client chooses: true once no memory could hold the reply.
+// For a loop whose length the client chooses: true once the rest of the reply is of no use, since
+// no memory could hold it or the call will be run again elsewhere.
 static inline bool call_reply_is_hopeless(const struct call *call)
 {
-    return call->reply.missing > call->server->settings->memory / 2 / call->server->core_count;
+    return call->reply.missing > call->most_missing;
 }
 
 // The total length of the arguments from `first` on.

@@ -33,6 +33,9 @@ void route_request(const struct server *server, const struct bytes *argv, size_t
         for (size_t i = 0; i < layout.count && route->stores != server_all_stores(server); i++)
             route->stores |= (store_set)1
                              << server_core_of(server, argv[key_layout_position(&layout, i)]);
+        // Prefetching reads this store, so it must be one that the request holds.
+        if (keys.first == 0 && route->stores != 0)
+            route->core = __builtin_ctzll(route->stores);
     }
 }
 
@@ -115,8 +118,7 @@ static void run_after_checks(struct call *call)
         reply_error(&call->reply, "EXECABORT Transaction discarded because of: %s%s%s",
                     session->authenticated ? "" : code, session->authenticated ? "" : " ", text);
     } else {
-        if (session->in_transaction)
-            session->transaction.has_failed = true;
+        transaction_fail(session);
         reply_error(&call->reply, "%s %s", code, text);
     }
 }
@@ -235,8 +237,7 @@ bool call_execute(struct call *call, struct byte_queue *out)
 
 void call_fail_buffers(struct call *call, struct byte_queue *out)
 {
-    if (call->session->in_transaction)
-        call->session->transaction.has_failed = true;
+    transaction_fail(call->session);
     reply_open(&call->reply, out, call->session->protocol);
     reply_error(&call->reply, "OOM no memory for %zu bytes of client buffers",
                 call->wanted_buffer_bytes);

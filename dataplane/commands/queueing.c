@@ -17,25 +17,42 @@ static void append(struct byte_queue *queue, const void *data, size_t length)
     CHECK(byte_queue_append(queue, (struct bytes){data, length}));
 }
 
+// Sees that `bytes` can be appended to one of the transaction's queues, as call_reserve does.
 static bool reserve_within_limit(struct call *call, size_t bytes)
 {
     const struct transaction *transaction = &call->session->transaction;
     uint64_t limit = call->server->settings->max_request;
-    if (transaction->queued.length + transaction->watches.length + bytes <= limit)
-        return call_reserve_buffers(call, bytes);
-    reply_error(&call->reply, "ERR transaction is larger than max-request (%" PRIu64 " bytes)",
-                limit);
+    size_t total = transaction_bytes(transaction) + bytes;
+    if (total > limit) {
+        reply_error(&call->reply, "ERR transaction is larger than max-request (%" PRIu64 " bytes)",
+                    limit);
+        return false;
+    }
+    if (total > BUFFER_SMALL_TRANSFER)
+        bytes += BUFFER_BURST;
+    if (transaction->queued.pool->free_page_count >= buffer_pages_for(bytes))
+        return true;
+    call->wanted_buffer_bytes = bytes + CHUNK_PAGE_SIZE; // the reply may take a page first
+    call->stopped_for_reply = true;
     return false;
+}
+
+void transaction_fail(struct session *session)
+{
+    if (session->in_transaction) {
+        session->transaction.has_failed = true;
+        byte_queue_clear(&session->transaction.queued);
+    }
 }
 
 void transaction_queue(struct call *call)
 {
     struct transaction *transaction = &call->session->transaction;
     size_t bytes = call_argument_bytes(call, 0);
-    // EXEC will refuse a failed transaction, so its commands need not be kept.
     if (!transaction->has_failed) {
         if (!reserve_within_limit(call, (1 + call->argc) * sizeof(uint32_t) + bytes)) {
-            transaction->has_failed = call->reply.is_error;
+            if (call->reply.is_error)
+                transaction_fail(call->session);
             return;
         }
         append(&transaction->queued, &(uint32_t){call->argc}, sizeof(uint32_t));

@@ -3,8 +3,15 @@
 
 #include "commands/call.h"
 
+static inline size_t transaction_bytes(const struct transaction *transaction)
+{
+    return transaction->queued.length + transaction->watches.length;
+}
+
 // Queues the call's command, and replies.
 void transaction_queue(struct call *call);
+// Follows any refused request. Inside MULTI, EXEC will now be refused, so no command is kept.
+void transaction_fail(struct session *session);
 // Takes the next queued command, and puts its arguments in `space`.
 struct parsed_request transaction_take(struct transaction *transaction, struct request_space space);
 

@@ -11,28 +11,44 @@
 _Static_assert(ID_SELECTION_CAPACITY(MERGE_MAX_COUNT + 1) * sizeof(int64_t) <= CALL_SCRATCH_SIZE,
                "a selection fits the scratch memory");
 
-static bool reserve_fanout(struct call *call)
+// Few pushes allocate anything, so a store that may evict makes room as it goes. One that may not
+// needs room for each to copy its block and that block's parent, so as not to stop halfway.
+static bool reserve_fanout(struct call *call, size_t push_room)
 {
-    // A push may copy its block and that block's parent. Deeper splits are too rare to add up.
-    size_t each = BLOCK_MAX_TEXT_SIZE + ROPE_INNER_SIZE + blob_room(call->argv[3].length);
+    size_t length = call->argv[3].length;
+    size_t each = call->server->settings->evict
+                      ? length
+                      : BLOCK_MAX_TEXT_SIZE + ROPE_INNER_SIZE + blob_room(length);
+    store_set stores = call->route->stores;
     size_t bytes[SETTINGS_MAX_CORES];
     memset(bytes, 0, call->server->core_count * sizeof(*bytes));
-    if (call->route->stores & (call->route->stores - 1)) {
+    for (store_set rest = stores; rest != 0; rest &= rest - 1)
+        bytes[__builtin_ctzll(rest)] = push_room;
+    if (stores & (stores - 1)) {
         for (size_t i = FANOUT_FIRST_KEY; i < call->argc; i++)
             bytes[server_core_of(call->server, call->argv[i])] += each;
     } else {
-        bytes[__builtin_ctzll(call->route->stores)] = (call->argc - FANOUT_FIRST_KEY) * each;
+        bytes[__builtin_ctzll(stores)] += (call->argc - FANOUT_FIRST_KEY) * each;
     }
     return call_reserve_each(call, bytes);
+}
+
+// False if the key itself had to go.
+static NEVER_INLINE bool make_room_for(const struct call *call, struct key *key, size_t bytes)
+{
+    store_make_room(key->store, bytes + STORE_SHRINK_MARGIN, call->server->settings->evict);
+    key_find(key, KEY_PEEK);
+    return key->entry != NULL && arena_reserve(&key->store->arena, bytes);
 }
 
 static void run_lfanout(struct call *call)
 {
     enum side side;
     int64_t cap;
+    size_t push_room = list_push_room(1, call->argv[3].length);
     if (!call_side(call, 1, &side) ||
         !call_integer_within(call, 2, 0, INT64_MAX, ERROR_NOT_POSITIVE, &cap) ||
-        !reserve_fanout(call))
+        !reserve_fanout(call, push_room))
         return;
     struct element element = element_of_bytes(call->argv[3]);
     unsigned reach = (side == LEFT ? REACH_LEFT : REACH_RIGHT) | (cap > 0 ? REACH_TRIM : 0);
@@ -42,7 +58,9 @@ static void run_lfanout(struct call *call)
     struct key_walk walk;
     key_walk_start(&walk, call, FANOUT_FIRST_KEY, 1, call->argc - FANOUT_FIRST_KEY, reach);
     for (struct key *key; (key = key_walk_next(&walk, KEY_WRITE)) != NULL;) {
-        if (key->entry == NULL || key->entry->type != TYPE_LIST)
+        if (key->entry == NULL || key->entry->type != TYPE_LIST ||
+            (UNLIKELY(!arena_reserve(&key->store->arena, push_room)) &&
+             !make_room_for(call, key, push_room)))
             continue;
         struct rope list = list_of_key(key);
         list_push_capped(&list, side, &element, max_length);

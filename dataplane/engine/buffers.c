@@ -1,5 +1,6 @@
 #include "engine/buffers.h"
 
+#include "commands/queueing.h"
 #include "engine/handover.h"
 
 bool buffers_allow(struct core *core, struct client *client, size_t bytes)
@@ -13,19 +14,34 @@ bool buffers_allow(struct core *core, struct client *client, size_t bytes)
 
 bool buffers_fill(struct core *core, size_t bytes)
 {
+    if (buffer_supply_has(&core->buffers, bytes))
+        return true;
     stores_hold(core, core_home(core));
     return buffer_supply_fill(&core->buffers, bytes, core->server->settings->evict);
 }
 
-bool buffers_append(struct core *core, struct byte_queue *queue, struct bytes bytes)
+bool buffers_can_grow(struct core *core, size_t length)
 {
-    return byte_queue_append(queue, bytes) ||
-           (buffers_fill(core, bytes.length) && byte_queue_append(queue, bytes));
+    return length <= BUFFER_SMALL_TRANSFER || buffers_fill(core, BUFFER_BURST);
 }
 
 size_t client_buffered_bytes(const struct client *client)
 {
-    const struct transaction *transaction = &client->session.transaction;
-    return client->input.length + client->stream->out.length + transaction->queued.length +
-           transaction->watches.length;
+    return client->input.length + client->stream->out.length +
+           transaction_bytes(&client->session.transaction);
+}
+
+struct client *buffers_largest_holder(struct core *core)
+{
+    struct client *largest = NULL;
+    size_t most = 0;
+    for (size_t i = 0; i < core->clients_ever_used; i++) {
+        struct client *client = &core->clients[i];
+        if (client->state != CLIENT_FREE && client->state != CLIENT_RUNNING &&
+            client_buffered_bytes(client) > most) {
+            largest = client;
+            most = client_buffered_bytes(client);
+        }
+    }
+    return largest;
 }

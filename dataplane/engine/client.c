@@ -118,38 +118,40 @@ static void evict_client(struct core *core, struct client *client)
     abort_client(core, client);
 }
 
-// The client, outside the round, that holds the most buffers; NULL if none holds any.
-static struct client *largest_holder(struct core *core)
+// Resets the client that holds the most buffers, or marks this one if it does.
+static void make_way(struct core *core, struct client *client)
 {
-    struct client *largest = NULL;
-    size_t most = 0;
-    for (size_t i = 0; i < core->clients_ever_used; i++) {
-        struct client *client = &core->clients[i];
-        if (client->state != CLIENT_FREE && client->state != CLIENT_RUNNING &&
-            client_buffered_bytes(client) > most) {
-            largest = client;
-            most = client_buffered_bytes(client);
-        }
-    }
-    return largest;
+    struct client *largest = buffers_largest_holder(core);
+    if (largest == NULL || client_buffered_bytes(largest) <= client_buffered_bytes(client))
+        client->broken = true;
+    else
+        evict_client(core, largest);
 }
 
-// Input that has come cannot be put off, so larger holders make way for it.
-static void append_input(struct core *core, struct client *client, struct bytes bytes)
+void client_append(struct core *core, struct client *client, struct byte_queue *queue,
+                   struct bytes bytes)
 {
-    while (!client->broken && !buffers_append(core, &client->input, bytes)) {
-        struct client *largest = largest_holder(core);
-        if (largest == NULL || client_buffered_bytes(largest) <= client_buffered_bytes(client))
+    while (!client->broken && !byte_queue_append(queue, bytes)) {
+        if (queue->pool == &core->no_chunks)
             client->broken = true;
-        else
-            evict_client(core, largest);
+        else if (!buffers_fill(core, bytes.length))
+            make_way(core, client);
     }
+}
+
+void client_starve(struct core *core, struct client *client)
+{
+    core->starved = true;
+    if (client->starved_since_ms == 0)
+        client->starved_since_ms = core->now_ms;
+    else if (core->now_ms - client->starved_since_ms > STALL_LIMIT_MS)
+        make_way(core, client);
 }
 
 void client_keep_input(struct core *core, struct client *client)
 {
     if (client->borrowed.length > 0)
-        append_input(core, client, client->borrowed);
+        client_append(core, client, &client->input, client->borrowed);
     client->borrowed.length = 0;
 }
 
@@ -173,7 +175,11 @@ static bool may_take_input(struct core *core, struct client *client)
     size_t length = client->input.length;
     if (client->state == CLIENT_READY && client->scanner.scanned == 0)
         return length < BACKLOG_LIMIT;
-    return length <= core->server->settings->max_request && buffers_allow(core, client, length);
+    if (length > core->server->settings->max_request || !buffers_allow(core, client, length))
+        return false;
+    // A request that outgrows the buffers is refused when its turn comes.
+    return client->state == CLIENT_READY || client->state == CLIENT_IDLE ||
+           buffers_can_grow(core, length);
 }
 
 static void regulate_input(struct core *core, struct client *client)
@@ -190,15 +196,16 @@ static NEVER_INLINE void receive_behind(struct core *core, struct client *client
                                         struct bytes bytes)
 {
     client_keep_input(core, client);
-    append_input(core, client, bytes);
-    stores_release(core);
+    client_append(core, client, &client->input, bytes);
     if (client->broken) {
         evict_client(core, client);
-        return;
+    } else {
+        if (client->state == CLIENT_IDLE ||
+            (client->state == CLIENT_BLOCKED && !client_is_backed_up(core, client)))
+            client_set_state(core, client, CLIENT_READY);
+        regulate_input(core, client);
     }
-    if (client->state == CLIENT_IDLE)
-        client_set_state(core, client, CLIENT_READY);
-    regulate_input(core, client);
+    stores_release(core);
 }
 
 static void on_received(struct stream_handler *handler, struct stream *stream, struct bytes bytes)
@@ -231,10 +238,10 @@ static NEVER_INLINE void settle_slowly(struct core *core, struct client *client,
                                        bool waits_for_buffers)
 {
     struct stream *stream = client->stream;
-    enum client_state state = waits_for_buffers                           ? CLIENT_WAITING
-                              : stream->out.length >= CLIENT_OUTPUT_LIMIT ? CLIENT_BLOCKED
-                              : has_unread_input(client)                  ? CLIENT_READY
-                                                                          : CLIENT_IDLE;
+    enum client_state state = waits_for_buffers                   ? CLIENT_WAITING
+                              : client_is_backed_up(core, client) ? CLIENT_BLOCKED
+                              : has_unread_input(client)          ? CLIENT_READY
+                                                                  : CLIENT_IDLE;
     if (state != CLIENT_READY && !client->session.closing)
         client_keep_input(core, client);
     if (client->broken) {
@@ -265,7 +272,7 @@ static void on_drained(struct stream_handler *handler, struct stream *stream)
     struct core *core = core_of(handler);
     struct client *client = stream->owner;
     counter_set(&client->session.active_ms, core->now_ms);
-    if (stream->out.length < CLIENT_OUTPUT_LIMIT) {
+    if (!client_is_backed_up(core, client)) {
         settle_slowly(core, client, client->state == CLIENT_WAITING);
         stores_release(core);
     }
@@ -349,7 +356,7 @@ void clients_inspect(struct core *core)
     // Past this, small transfers are living on their margin.
     const struct buffer_supply *buffers = &core->buffers;
     for (struct client *largest; buffers->pool.used_page_count > buffers->max_pages * 9 / 8 &&
-                                 (largest = largest_holder(core)) != NULL;)
+                                 (largest = buffers_largest_holder(core)) != NULL;)
         evict_client(core, largest);
 }
 

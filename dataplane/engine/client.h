@@ -3,13 +3,28 @@
 
 #include "engine/core.h"
 
-// With this much unsent, a client's requests wait.
 #define CLIENT_OUTPUT_LIMIT ((size_t)256 << 10)
+
+// Whether its requests must wait until it reads. A client that sends all before it reads would
+// then be stuck once its input is full, so replies may take as much as the requests behind them.
+static inline bool client_is_backed_up(const struct core *core, const struct client *client)
+{
+    size_t unsent = client->stream->out.length;
+    return UNLIKELY(unsent >= CLIENT_OUTPUT_LIMIT) &&
+           (unsent >= client->input.length || buffer_supply_is_crowded(&core->buffers));
+}
 
 // Sets the core's handler for streams.
 void clients_init(struct core *core);
 void client_start_session(struct core *core, struct client *client);
 void client_set_state(struct core *core, struct client *client, enum client_state state);
+
+// For input that has come, and replies to what has run. Neither can be put off, so clients that
+// hold more buffers are reset to make way. Sets `broken` if there are none.
+void client_append(struct core *core, struct client *client, struct byte_queue *queue,
+                   struct bytes bytes);
+// Notes that even a short reply found no buffers. If that lasts, others make way as above.
+void client_starve(struct core *core, struct client *client);
 
 // Copies borrowed input, which the transport is about to take back. Sets `broken` if it cannot.
 void client_keep_input(struct core *core, struct client *client);

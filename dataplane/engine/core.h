@@ -42,10 +42,11 @@ struct client {
     uint8_t state;
     bool paused;
     bool ended;
-    bool broken;       // lost input or a reply for lack of memory; reset after the round
-    bool discarding;   // the rest of a request that was too large
-    bool used_session; // a command may have changed it
-    bool scan_is_done; // `scanner` has reached the end of the first request in `input`
+    bool broken;              // lost input or a reply for lack of memory; reset after the round
+    bool discarding;          // the rest of a request that was too large
+    bool used_session;        // a command may have changed it
+    bool scan_is_done;        // `scanner` has reached the end of the first request in `input`
+    int64_t starved_since_ms; // 0 if it has had a reply since buffers were last short
     struct division division;
     struct byte_queue input;
     struct request_scanner scanner;

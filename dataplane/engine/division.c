@@ -31,8 +31,8 @@ bool division_is_due(const struct core *core, const struct client *client,
         if (request->argv[i].length > ENTRY_MAX_KEY)
             return false;
     }
-    return core->server->settings->evict && !client->session.in_transaction &&
-           prefix_bytes(request) <= PREFIX_MAX_BYTES;
+    return core->server->settings->evict && client->session.authenticated &&
+           !client->session.in_transaction && prefix_bytes(request) <= PREFIX_MAX_BYTES;
 }
 
 // Writes a part for each store that has any of these keys, and returns how many.
@@ -70,7 +70,7 @@ bool division_start(struct core *core, struct client *client, const struct reque
     // An inline request grows when it becomes an array.
     size_t size = request->length + request->argc * sizeof("$99999\r\n\r\n") +
                   most_parts * prefix_bytes(request) + client->borrowed.length;
-    if (!buffer_supply_has(&core->buffers, size) && !buffers_fill(core, size))
+    if (!buffers_fill(core, size))
         return false;
 
     struct byte_queue parts = {.pool = &core->buffers.pool};

@@ -73,6 +73,7 @@ static void core_init(struct engine *engine, unsigned index, char *region,
     server->stores[index] =
         store_create(region + layout.store, engine->core_region_size - layout.store, server->seed);
     buffer_supply_init(&core->buffers, server->stores[index]);
+    core->call.most_missing = core->buffers.max_pages * CHUNK_PAGE_SIZE;
     chunk_pool_add_small(&core->buffers.pool, region + layout.small_chunks,
                          layout.store - layout.small_chunks);
     clients_init(core);

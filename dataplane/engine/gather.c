@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "commands/queueing.h"
 #include "engine/buffers.h"
 #include "engine/client.h"
 #include "engine/division.h"
@@ -11,7 +12,6 @@
 
 // A turn ends after this much input, so that a long pipeline leaves room for other clients.
 #define TURN_MAX_BYTES ((size_t)64 << 10)
-#define BURST_BYTES ((size_t)576 << 10) // 64 jumbo frames
 
 // The client's input, from the next request on.
 struct reading {
@@ -116,29 +116,22 @@ static void refuse(struct core *core, struct turn *turn, bool is_over_limit)
                      core->server->settings->max_request);
     else
         gather_error(core, turn, REQUEST_ANSWERED, "-%s", ERROR_NO_MEMORY);
-    client->session.transaction.has_failed |= client->session.in_transaction;
+    transaction_fail(&client->session);
     byte_queue_drop(&client->input, client->scanner.scanned);
     client->discarding = !client->scan_is_done;
     if (client->scan_is_done)
         client_restart_scan(client);
 }
 
-// Input cannot be put off once it has come, so a large request goes on only while there is room
-// for the next burst of it.
-static bool can_take_more(struct core *core, const struct client *client)
-{
-    return client->scanner.scanned <= BUFFER_SMALL_TRANSFER ||
-           buffer_supply_has(&core->buffers, BURST_BYTES) || buffers_fill(core, BURST_BYTES);
-}
-
 // The space to put a whole scanned request together in; NULL if it has to wait for the next round.
-static struct request_space *space_for(struct core *core, size_t needed,
+static struct request_space *space_for(struct core *core, const struct turn *turn, size_t needed,
                                        struct request_space *staging)
 {
     struct round *round = &core->round;
     if (needed <= request_space_left(&round->space))
         return &round->space;
-    if (round->holds_staging)
+    // An EXEC earlier in the turn may need the staging area, and would wait for it for ever.
+    if (round->holds_staging || turn->count > 0)
         return NULL;
     stores_release(core);
     lock_take(&core->engine->staging_lock);
@@ -165,14 +158,15 @@ static NEVER_INLINE enum request_status parse_in_pieces(struct core *core, struc
     size_t needed = request_scanned_space(&client->scanner);
     bool is_over_limit = needed > core->server->settings->max_request;
     if (status != REQUEST_MALFORMED &&
-        (is_over_limit || (status == REQUEST_INCOMPLETE && !can_take_more(core, client)))) {
+        (is_over_limit ||
+         (status == REQUEST_INCOMPLETE && !buffers_can_grow(core, client->scanner.scanned)))) {
         refuse(core, turn, is_over_limit);
         return REQUEST_INCOMPLETE;
     }
     if (status != REQUEST_READY)
         return status;
     struct request_space staging;
-    struct request_space *space = space_for(core, needed, &staging);
+    struct request_space *space = space_for(core, turn, needed, &staging);
     if (space == NULL)
         return REQUEST_INCOMPLETE;
 
@@ -227,6 +221,9 @@ void gather_client(struct core *core, struct client *client)
         reading.rest = byte_queue_seek(&client->input, 0);
     // AUTH changes how the next request is read.
     unsigned limit = client->session.authenticated ? ROUND_MAX_REQUESTS : turn->first + 1U;
+    // Buffers can cost keys, so a client without the password may not pile up replies.
+    if (UNLIKELY(!client->session.authenticated))
+        client->session.closing = client->stream->out.length > BUFFER_SMALL_TRANSFER;
 
     while (core->round.request_count < limit && reading.taken < TURN_MAX_BYTES) {
         if (reading.window.length == 0 &&

@@ -39,6 +39,7 @@ size_t requests_prefetch(const struct server *server, struct request *const *req
     size_t taken = 0;
     for (; taken < count; taken++) {
         const struct route *route = &requests[taken]->route;
+        DEBUG_CHECK(route->stores >> route->core & 1);
         unsigned reach = route->command->reach;
         if (UNLIKELY(reach & REACH_BY_INDEX))
             reach |= requests[taken]->argv[2].data[0] == '-' ? REACH_RIGHT : REACH_LEFT;
@@ -67,22 +68,32 @@ static void run_batch(struct core *core, struct store *store, struct batch *batc
     struct byte_queue results = core_fixed_queue(core, batch->results);
     core->call.now_ms = batch->now_ms;
     core->call.supply = NULL;
+    size_t most_missing = core->call.most_missing;
+    core->call.most_missing = 0;
     store_set_time(store, batch->now_ms);
 
     // Each request leaves room for short replies to those after it.
     batch->results->capacity -= batch->count * SHORT_REPLY_ROOM;
     size_t prefetched = 0;
+    const struct session *came_back = NULL;
     for (size_t i = 0; i < batch->count; i++) {
         if (i == prefetched)
             prefetched += requests_prefetch(core->server, batch->requests + i, batch->count - i);
         struct request *request = batch->requests[i];
         size_t start = results.length;
         batch->results->capacity += SHORT_REPLY_ROOM;
+        // The reads behind a request that comes back will be run again anyway.
+        if (UNLIKELY(request->session == came_back) &&
+            !(request->route.command->flags & COMMAND_WRITE))
+            continue;
         if (request_execute(core, request, &results)) {
             request->result = (struct bytes){batch->results->data + start, results.length - start};
             request->kind = REQUEST_ANSWERED;
+        } else {
+            came_back = request->session;
         }
     }
+    core->call.most_missing = most_missing;
     atomic_store_explicit(&batch->done, true, memory_order_release);
 }
 

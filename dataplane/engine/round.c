@@ -71,7 +71,7 @@ static enum step run_with_supply(struct core *core, struct client *client,
     if (take_pause(call))
         return STEP_LATER;
     if (!done && call->wanted_buffer_bytes <= BUFFER_SMALL_TRANSFER) {
-        core->starved = true;
+        client_starve(core, client);
         return STEP_BUFFERS;
     }
     if (!done)
@@ -111,7 +111,8 @@ static enum step run_exec(struct core *core, struct client *client, const struct
     core->call.supply = NULL;
     if (is_large)
         lock_release(&engine->staging_lock);
-    core->starved |= !done;
+    if (!done && client != &core->datagram_client)
+        client_starve(core, client);
     return done ? STEP_DONE : STEP_BUFFERS;
 }
 
@@ -132,19 +133,14 @@ static NEVER_INLINE enum step run_on_session(struct core *core, struct client *c
     return run_holding(core, client, request, stores);
 }
 
-static enum step copy_result(struct core *core, struct client *client, struct bytes result)
-{
-    client->broken |= !buffers_append(core, &client->stream->out, result);
-    return STEP_DONE;
-}
-
 ALWAYS_INLINE enum step run_request(struct core *core, struct client *client, unsigned index)
 {
     const struct request *request = &core->round.requests[index];
     const struct command *command = request->route.command;
     if (request->kind != REQUEST_TO_RUN) {
         client->session.closing = request->kind == REQUEST_FATAL;
-        return copy_result(core, client, request->result);
+        client_append(core, client, &client->stream->out, request->result);
+        return STEP_DONE;
     }
     if (UNLIKELY(command == NULL || command->flags & COMMAND_SESSION ||
                  client->session.in_transaction))
@@ -181,6 +177,7 @@ static void finish_client(struct core *core, const struct turn *turn, unsigned n
     if (UNLIKELY(next < turn->first + turn->count))
         client_restart_scan(client);
     if (written > 0) {
+        client->starved_since_ms = 0;
         core->transport->ops->send(core->transport, client->stream);
         counter_add(&core->shared->statistics.total_net_output_bytes, written);
         atomic_store_explicit(&client->session.last_command,
@@ -199,7 +196,8 @@ static void run_turn(struct core *core, const struct turn *turn)
     unsigned end = turn->first + turn->count;
     enum step step = STEP_DONE;
     for (; next < end && !(client->session.closing | client->broken); next++) {
-        if (UNLIKELY(out->length >= CLIENT_OUTPUT_LIMIT) && next >= turn->first + turn->handed)
+        // What was handed over has run, and a refusal, which comes first, has dropped its input.
+        if (client_is_backed_up(core, client) && next >= turn->first + MAX(turn->handed, 1U))
             break;
         step = LIKELY((client->division.parts_left | client->session.paused_stores) == 0)
                    ? run_request(core, client, next)

@@ -16,6 +16,8 @@ struct buffer_supply {
 
 // A transfer of up to this many bytes is never made to wait for others.
 #define BUFFER_SMALL_TRANSFER ((size_t)64 << 10)
+// Input cannot be put off once it has come, so a larger one goes on only while this much is free.
+#define BUFFER_BURST ((size_t)576 << 10) // 64 jumbo frames
 
 void buffer_supply_init(struct buffer_supply *supply, struct store *store);
 

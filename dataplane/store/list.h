@@ -2,6 +2,8 @@
 // the middle is found in O(log n). Only list_trim and list_remove can leave a list empty.
 #pragma once
 
+#include <sys/param.h>
+
 #include "store/block_pack.h"
 
 #define LIST_MAX_LENGTH (UINT32_MAX - 1)
@@ -12,10 +14,11 @@ static inline uint32_t list_length(const struct rope *list)
 }
 
 // What to reserve to push `count` elements of `bytes` in all. An element can cost a block header
-// of its own, and half of a block can stay empty.
+// of its own, and half of a block can stay empty. A long one fills a blob, which wastes little.
 static inline size_t list_push_room(size_t count, size_t bytes)
 {
-    return ROPE_INSERT_ROOM + 3 * bytes + count * 64;
+    size_t waste = MIN(2 * bytes, count * 4 * BLOCK_MAX_TEXT_SIZE + bytes / 64);
+    return ROPE_INSERT_ROOM + bytes + waste + count * 64;
 }
 
 // What to reserve to set or insert one element, or to remove `count` (pass 0 bytes). A block of

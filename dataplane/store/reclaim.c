@@ -90,7 +90,8 @@ static bool evict(struct store *store, size_t target_bytes)
     do
         count += index_sample(&store->index, &store->eviction_hand, entries + count);
     while (count < EVICTION_SAMPLES && store->eviction_hand != 0);
-    if (count < EVICTION_ODDS && count < store->index.count)
+    // The few at the end of a lap are a poor sample, but may be the only ones that are not pinned.
+    if (count < EVICTION_ODDS && count < store->index.count && store->pinned_count == 0)
         return true;
 
     unsigned ranks[COUNT_OF(entries)];

@@ -3,6 +3,7 @@
 import contextlib
 import random
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -153,3 +154,69 @@ def test_a_full_store_that_may_not_evict_still_reads_and_deletes(start_node):
                          ["EXISTS", "a", "b"]) == [b"0", 1, 998, 0]
     wire.call("DEL", *[f"fill:20000:{i}" for i in range(100)])
     assert wire.call("RPUSH", "list", 1) == 999
+
+
+@pytest.fixture
+def full_node(start_node):
+    """May not evict, so its buffers cannot grow. Has a string of 20 KB at fill:20000:0."""
+    node = start_node("--maxmemory-policy", "noeviction", transport="listen", memory="64mb")
+    assert isinstance(fill(Wire(node), 20_000, 3200)[-1], Error)
+    return node
+
+
+def test_a_full_node_refuses_a_transaction_that_it_cannot_queue(full_node):
+    wire = Wire(full_node)
+    replies = wire.pipeline(["MULTI"], *[["DEL", "fill:20000:0", "k" * 1000]] * 4000, ["EXEC"])
+    assert [reply.split()[0] for reply in replies if isinstance(reply, Error)] == [
+        "OOM", "EXECABORT"]
+    assert wire.call("STRLEN", "fill:20000:0") == 20_000
+
+
+def test_a_full_node_holds_back_a_client_that_reads_late(full_node):
+    wire = Wire(full_node)
+    with ThreadPoolExecutor() as pool:
+        sending = pool.submit(wire.send, *[["MGET", "fill:20000:0", "k" * 4000]] * 1000)
+        time.sleep(0.3)
+        assert all(wire.read() == [b"v" * 20_000, None] for _ in range(1000))
+        sending.result()
+
+
+@pytest.mark.unsanitized
+def test_open_transactions_cannot_keep_a_full_node_from_replying(full_node):
+    holders = [Wire(full_node) for _ in range(100)]
+    for holder in holders:
+        holder.pipeline(["MULTI"], ["PING"])
+    for holder in holders:
+        holder.send(["ECHO", "x" * 1000])
+        time.sleep(0.002)
+    assert Wire(full_node).call("GET", "fill:20000:0") == b"v" * 20_000
+
+
+def test_a_large_transaction_runs_with_a_large_request_waiting_behind_it(start_node):
+    wire, big = Wire(start_node(transport="listen")), b"x" * (2 * MB)
+    wire.call("SET", "a", big)
+    wire.send(*[["GET", "a"]] * 12, ["MULTI"], ["SET", "b", big], ["EXEC"], ["SET", "c", big])
+    time.sleep(0.2)
+    assert [wire.read() for _ in range(16)][12:] == ["OK", "QUEUED", ["OK"], "OK"]
+
+
+@pytest.mark.parametrize("transport", ["dpdk", "listen"])
+def test_writes_sent_before_any_reply_is_read_may_outgrow_max_request(start_node, transport):
+    wire = Wire(start_node("--max-request", "8mb", transport=transport, memory="512mb"))
+    value = b"v" * 40
+    wire.call("SET", "key", value)
+    wire.socket.sendall(encode("GETSET", "key", value) * 140_000
+                        + encode("SET", "key", bytes(1000)) * 20_000)
+    expected = b"$40\r\n%s\r\n" % value * 140_000 + b"+OK\r\n" * 20_000
+    assert wire.stream.read(len(expected)) == expected
+
+
+def test_a_client_without_the_password_cannot_pile_up_buffers(start_node, tmp_path):
+    (tmp_path / "password").write_text("secret\n")
+    node = start_node("--password-file", tmp_path / "password", cores=2)
+    wire = Wire(node)
+    wire.socket.sendall(b"LFANOUT LEFT 0 1" + b"".join(b" %d" % i for i in range(999)) + b"\n")
+    assert wire.read().startswith("NOAUTH")
+    wire.socket.sendall(b"PING\n" * 400_000)
+    admin = node.client(password="secret")
+    wait_until(lambda: admin.info()["connected_clients"] == 1)

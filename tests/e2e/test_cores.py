@@ -137,3 +137,11 @@ def test_a_large_value_changes_cores_whole_whatever_happens_meanwhile(node):
         assert wire.call("GETDEL", KEYS[1 + number % 7]) in (value, None)
 
     race(node, copy, lambda wire, _: (wire.call("FLUSHALL"), time.sleep(0.003)))
+
+
+def test_long_replies_in_a_pipeline_are_not_written_again_and_again(node):
+    wire, ids = Wire(node), [b"%d" % (i << 50) for i in range(1, 801)]
+    wire.pipeline(*(["RPUSH", key, *ids] for key in KEYS))
+    reads = [["LRANGE", key, 0, -1] for key in KEYS] * 30
+    assert wire.pipeline(*reads) == [ids] * len(reads)
+    assert node.client().info()["keyspace_hits"] < 3 * len(reads)

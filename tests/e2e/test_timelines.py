@@ -118,3 +118,15 @@ def test_the_guide_runs(start_node):
     code = "".join(re.findall(r"```python\n(.*?)```", guide, re.S))
     assert (node.host, node.port) == ("127.77.0.2", 6379) and "assert" in code
     exec(code, {})
+
+
+def test_a_fanout_needs_and_evicts_only_what_it_writes(start_node):
+    node = start_node(transport="listen", memory="64mb")
+    wire, keys = Wire(node), [f"t{i}" for i in range(20_000)]
+    wire.pipeline(*(["SET", f"cold{i}", bytes(2000)] for i in range(25_000)))
+    wire.pipeline(*(["RPUSH", key, 1] for key in keys))
+    before, pushed = wire.call("DBSIZE"), 0
+    for element in range(2, 12):
+        fanout = ["LFANOUT", "LEFT", 0, element << 40, *keys]
+        pushed += wire.call(*fanout) + wire.pipeline(["MULTI"], fanout, ["EXEC"])[-1][0]
+    assert pushed > 20 * 19_000 and before - wire.call("DBSIZE") < 4000

@@ -274,6 +274,30 @@ TEST(eviction_spares_keys_that_are_read_recent_or_pinned)
     region_unmap(store, 16 * MB);
 }
 
+TEST(eviction_finds_the_one_key_that_is_not_pinned)
+{
+    enum {
+        COUNT = 55
+    };
+    struct store *store = fixture_store(16 * MB);
+    for (size_t spare = 0; spare < COUNT; spare++) {
+        store_flush(store);
+        for (size_t i = 0; i < COUNT; i++)
+            set(store, i, i == spare ? LONGEST : 1, NO_EXPIRY);
+        for (size_t i = 0; i < COUNT; i++) {
+            char text[NAME_ROOM];
+            struct key key = store_key(store, name_of(i, text));
+            if (i != spare)
+                key_pin(&key, 0);
+        }
+        size_t pages = store->arena.free_page_count - arena_pages_for(0) + 4;
+        assert_true(store_make_room(store, pages * ARENA_PAGE_SIZE / 9 * 8, true));
+        assert_false(exists(store, spare, KEY_PEEK));
+        key_unpin(&(struct key){.store = store, .name = BYTES("")});
+    }
+    region_unmap(store, 16 * MB);
+}
+
 TEST(expired_keys_go_without_being_asked_for)
 {
     struct store *store = fixture_store(16 * MB);
@@ -319,6 +343,7 @@ int main(void)
         cmocka_unit_test(a_short_string_takes_at_most_64_bytes_at_any_key_count),
         cmocka_unit_test(memory_moves_between_sizes_and_a_write_evicts_about_what_it_needs),
         cmocka_unit_test(eviction_spares_keys_that_are_read_recent_or_pinned),
+        cmocka_unit_test(eviction_finds_the_one_key_that_is_not_pinned),
         cmocka_unit_test(expired_keys_go_without_being_asked_for),
         cmocka_unit_test(a_flush_frees_all_but_lent_pages),
     };
