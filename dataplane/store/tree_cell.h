@@ -35,8 +35,10 @@ struct cell {
 ALWAYS_INLINE char *copy_short(char *to, const char *from, size_t length)
 {
     if (length >= 8) {
-        for (size_t at = 8; at < length; at += 8)
+        for (size_t at = 8; at < length; at += 8) {
             store_u64(to + at - 8, load_u64(from + at - 8));
+            __asm__("" : "+r"(at)); // not worth vectorising or unrolling
+        }
         store_u64(to + length - 8, load_u64(from + length - 8));
     } else if (length >= 4) {
         store_u32(to, load_u32(from));

@@ -75,6 +75,12 @@ void inner_separate(const struct arena *arena, struct node *inner, size_t slot)
         separate_all(arena, inner);
 }
 
+static void clear_words(struct node *inner, size_t first, size_t end)
+{
+    for (size_t i = first; i < end; i++)
+        inner_words(inner)[i] = UINT64_MAX;
+}
+
 static struct node *inner_create(struct arena *arena, size_t capacity, unsigned height, uint8_t tag)
 {
     struct node *inner = arena_alloc(arena, ARENA_NODE, INNER_SIZE(capacity));
@@ -82,6 +88,7 @@ static struct node *inner_create(struct arena *arena, size_t capacity, unsigned 
     inner->height = height;
     inner->format = capacity;
     inner_info(inner)->tag = tag;
+    clear_words(inner, 0, capacity);
     return inner;
 }
 
@@ -93,6 +100,7 @@ static void shift_children(struct node *inner, size_t from, size_t to)
     memmove(rope_child_weights(inner) + to, rope_child_weights(inner) + from,
             count * sizeof(uint32_t));
     memmove(inner_words(inner) + to, inner_words(inner) + from, count * sizeof(uint64_t));
+    clear_words(inner, to + count, inner->links);
     inner->links = to + count;
 }
 
@@ -113,6 +121,7 @@ static int64_t move_children(const struct arena *arena, struct node *from, size_
     uint32_t before = to->weight;
     for (size_t i = first; i < from->links; i++)
         put_child(arena, to, to->links, node_at(arena, from->link[i]));
+    clear_words(from, first, from->links);
     from->links = first;
     from->weight -= to->weight - before;
     return to->weight - before;

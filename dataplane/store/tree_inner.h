@@ -7,11 +7,13 @@
 // between the words of the keys under link[i - 1] and those under link[i], and may equal either.
 // A search that meets its own word looks at the first key under that link. So a node's size does
 // not depend on its keys, and removing a key never has to store a longer separator.
+// The words after the last link are UINT64_MAX.
 #pragma once
 
 #include "store/tree_leaf.h"
 
 #define INNER_FANOUT 28
+#define INNER_GROUP 4 // divides every capacity
 #define INNER_MAX_SIZE 512
 
 struct inner_info {
@@ -49,8 +51,12 @@ ALWAYS_INLINE size_t inner_guess(const struct node *inner, const struct tree_key
     const uint64_t *words = inner_words(inner);
     uint64_t word = tree_key_word(key, info->prefix_length);
     size_t slot = 0;
-    for (size_t left = inner->links; left > 1; left -= left / 2)
-        slot += -(size_t)(words[slot + left / 2] <= word) & left / 2;
+    // First the group and then the place in it. No comparison waits for another of its step.
+    for (size_t i = INNER_GROUP; i < inner->format; i += INNER_GROUP)
+        slot += words[i] <= word;
+    slot *= INNER_GROUP;
+    slot += (words[slot + 1] <= word) + (words[slot + 2] <= word) + (words[slot + 3] <= word);
+    slot = MIN(slot, inner->links - 1U);
     *is_sure = words[slot] != word;
     return slot;
 }
