@@ -1,7 +1,9 @@
 // Unions, intersections and differences of sets and sorted sets, which may be in any stores.
 #pragma once
 
+#include "commands/algebra_source.h"
 #include "commands/collection_reply.h"
+#include "commands/draft.h"
 
 #define ALGEBRA_MAX_KEYS 4096
 
@@ -23,13 +25,6 @@ enum aggregate {
     AGGREGATE_MAX,
 };
 
-struct source {
-    struct store *store;
-    struct entry *entry; // NULL if the key is missing
-    double weight;
-    struct rope_place finger; // where the last name was sought
-};
-
 struct algebra {
     struct call *call;
     enum value_type type; // of the result. Sorted sets may also be made from sets, which score 1
@@ -37,6 +32,10 @@ struct algebra {
     enum aggregate aggregate;
     struct source *sources; // in the scratch memory
     size_t source_count;
+
+    struct draft draft; // the result. The two trees below are in its store, or 0
+    arena_ref totals;   // scores by name
+    arena_ref excluded; // the union of all that a difference takes away
 };
 
 // Finds the keys from `first` on. False after an error.

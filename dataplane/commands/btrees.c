@@ -1,5 +1,6 @@
 // BTree commands: fields in order under one key.
 #include "commands/collection_reply.h"
+#include "commands/collection_write.h"
 #include "commands/families.h"
 
 static void run_badd(struct call *call)

@@ -24,6 +24,15 @@ ALWAYS_INLINE struct collection collection_or_empty(const struct key *key, enum 
     return key->entry ? collection_of_key(key) : collection_at(key->store, type, no_root, 0);
 }
 
+// False, after an error, if a key cannot hold that many elements.
+static inline bool call_check_count(struct call *call, size_t count)
+{
+    if (LIKELY(count <= COLLECTION_MAX_COUNT))
+        return true;
+    reply_error(&call->reply, "ERR a key holds %d elements at most", COLLECTION_MAX_COUNT);
+    return false;
+}
+
 // Reserves for a load, for the key itself and for a TTL. False if the call has to return.
 bool collection_key_reserve(struct call *call, const struct key *key, enum value_type type,
                             struct tree_load load);
@@ -33,30 +42,11 @@ struct collection collection_key_open(struct key *key, enum value_type type);
 void collection_key_shrunk(struct key *key);
 void collection_key_remove_range(struct key *key, struct index_range range);
 
-// Counts `count` names of a collection, from a gap on, with no values.
-void load_add_names(struct tree_load *load, const struct collection *collection,
-                    struct rope_place gap, size_t count);
-// Replaces the key's value with a collection that is not attached, and replies with its count.
-void collection_key_store(struct call *call, struct key *key, enum value_type type, arena_ref root);
-
-// How BTrees and hashes take the fields and values from `first` on.
-struct field_write {
-    enum value_type type;
-    size_t first;
-    bool keeps_old; // and sets the expiry only if a field was added
-    int64_t expiry; // NO_EXPIRY leaves it as it is
-};
-
-// False if the call has to return. The caller replies otherwise.
-bool call_write_fields(struct call *call, struct field_write write, size_t *added);
-
 // Whole commands, for a key of that type.
 void serve_count(struct call *call, enum value_type type);
 void serve_remove(struct call *call, enum value_type type);
 void serve_get(struct call *call, enum value_type type);
 void serve_contains(struct call *call, enum value_type type);
-void serve_write(struct call *call, enum value_type type);
-void serve_write_with_ttl(struct call *call, enum value_type type, bool keeps_old);
 
 // For a key that may be missing.
 bool collection_key_get(const struct key *key, struct bytes name, struct value *value);

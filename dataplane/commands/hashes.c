@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "commands/collection_reply.h"
+#include "commands/collection_write.h"
 #include "commands/families.h"
 #include "resp/real.h"
 
@@ -108,8 +109,7 @@ struct counter_field {
 
 static bool open_counter(struct call *call, size_t longest, struct counter_field *field)
 {
-    struct tree_load load = {0};
-    tree_load_add(&load, call->argv[2].length, longest);
+    struct tree_load load = tree_load_of(call->argv[2].length, longest);
     if (!call_typed_key(call, KEY_WRITE, TYPE_HASH, &field->key) ||
         !collection_key_reserve(call, &field->key, TYPE_HASH, load))
         return false;

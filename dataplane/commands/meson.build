@@ -8,7 +8,8 @@ command_sources = files(
 
   'lists.c', 'timelines.c', 'transactions.c',
 
-  'algebra.c', 'collection_key.c', 'collection_reply.c',
+  'algebra.c', 'algebra_source.c',
+  'collection_key.c', 'collection_reply.c', 'collection_write.c', 'draft.c',
   'btrees.c', 'hashes.c', 'set_algebra.c', 'sets.c', 'zset_algebra.c', 'zset_ranges.c', 'zsets.c',
 )
 

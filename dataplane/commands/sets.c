@@ -1,37 +1,37 @@
 // Commands on the members of sets.
 #include "commands/collection_reply.h"
+#include "commands/collection_write.h"
 #include "commands/families.h"
 
-// Returns how many of the arguments from `first` on were new.
-static int64_t add_members(const struct call *call, struct key *key, size_t first)
-{
-    struct collection set = collection_key_open(key, TYPE_SET);
-    int64_t added = 0;
-    for (size_t i = first; i < call->argc; i++) {
-        struct lookup lookup;
-        if (!collection_find(&set, call_value(call, i), &lookup)) {
-            collection_put(&set, &lookup, BYTES(""));
-            added++;
-        }
-    }
-    if (added > 0)
-        key_changed(key);
-    return added;
-}
-
-static bool reserve_members(struct call *call, const struct key *key, size_t first)
+// Adds the arguments from `first` on, and counts the new ones. False if the call has to return.
+static bool add_members(struct call *call, struct key *key, size_t first, int64_t *added)
 {
     struct tree_load load = {0};
     for (size_t i = first; i < call->argc; i++)
         tree_load_add(&load, call->argv[i].length, 0);
-    return collection_key_reserve(call, key, TYPE_SET, load);
+    struct collection_write write;
+    if (!collection_write_start(&write, call, key, TYPE_SET, load))
+        return false;
+    *added = 0;
+    for (size_t i = first; i < call->argc; i++) {
+        if (!collection_write_step(&write, call->argv[i].length, 0))
+            return false;
+        struct lookup lookup;
+        if (!collection_find(&write.collection, call_value(call, i), &lookup)) {
+            collection_put(&write.collection, &lookup, BYTES(""));
+            ++*added;
+        }
+    }
+    collection_write_end(&write, key, *added > 0);
+    return true;
 }
 
 static void run_sadd(struct call *call)
 {
     struct key key;
-    if (call_typed_key(call, KEY_WRITE, TYPE_SET, &key) && reserve_members(call, &key, 2))
-        reply_integer(&call->reply, add_members(call, &key, 2));
+    int64_t added;
+    if (call_typed_key(call, KEY_WRITE, TYPE_SET, &key) && add_members(call, &key, 2, &added))
+        reply_integer(&call->reply, added);
 }
 
 static void run_smove(struct call *call)
@@ -44,9 +44,9 @@ static void run_smove(struct call *call)
     struct value value;
     bool is_member = collection_key_get(&from, call->argv[3], &value);
     if (is_member && from.entry != to.entry) {
-        if (!reserve_members(call, &to, 3))
+        int64_t added;
+        if (!add_members(call, &to, 3, &added))
             return;
-        add_members(call, &to, 3);
         struct collection set = collection_of_key(&from);
         collection_remove(&set, call_value(call, 3));
         collection_key_shrunk(&from);

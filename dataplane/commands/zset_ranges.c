@@ -1,5 +1,6 @@
 // Commands on ranges of sorted sets. Each turns its range into ranks first.
 #include "commands/collection_reply.h"
+#include "commands/draft.h"
 #include "commands/families.h"
 #include "resp/real.h"
 
@@ -128,24 +129,20 @@ static struct index_range ranks_of_query(const struct collection *zset, const st
 static void store_range(struct call *call, const struct collection *zset, struct index_range ranks)
 {
     struct key key = call_key(call, 1, KEY_WRITE);
-    arena_ref root = 0;
+    struct draft draft = draft_start(call, &key);
     if (ranks.count > 0) {
-        struct rope_place gap = tree_gap(&zset->tree, ranks.first);
-        struct tree_load load = {0};
-        load_add_names(&load, zset, gap, ranks.count);
-        if (!collection_key_reserve(call, &(struct key){.name = key.name, .store = key.store},
-                                    TYPE_ZSET, load))
-            return;
-        struct collection result = collection_at(key.store, TYPE_ZSET, &root, 0);
-        struct tree_walk walk = tree_walk_from(&zset->tree, gap);
+        struct collection result = draft_collection(&draft, TYPE_ZSET);
+        struct tree_walk walk = tree_walk_from(&zset->tree, tree_gap(&zset->tree, ranks.first));
         for (size_t i = 0; i < ranks.count; i++) {
             struct cell cell = tree_walk_next(&walk, RIGHT);
             struct tree_key room;
-            zset_append(&result, collection_name(zset, &cell, &room), cell_score(&cell));
+            struct value name = collection_name(zset, &cell, &room);
+            if (!draft_reserve_put(&draft, &result, name.bytes.length, 0))
+                return;
+            zset_append(&result, name, cell_score(&cell));
         }
-        zset_finish(&result, 0);
     }
-    collection_key_store(call, &key, TYPE_ZSET, root);
+    draft_store(&draft, &key, TYPE_ZSET);
 }
 
 static void serve_query(struct call *call, struct query query)

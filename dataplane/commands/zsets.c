@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "commands/collection_reply.h"
+#include "commands/collection_write.h"
 #include "commands/families.h"
 #include "resp/real.h"
 
@@ -68,6 +69,8 @@ static bool allows(unsigned flags, const struct member *member, double score)
 
 static void increment(struct call *call, struct key *key, const struct addition *addition)
 {
+    if (!collection_key_reserve(call, key, TYPE_ZSET, addition->load))
+        return;
     struct collection zset = collection_key_open(key, TYPE_ZSET);
     struct member member;
     double score = addition->first_score;
@@ -88,23 +91,26 @@ static void increment(struct call *call, struct key *key, const struct addition 
 
 static void set_scores(struct call *call, struct key *key, const struct addition *addition)
 {
-    struct collection zset = collection_key_open(key, TYPE_ZSET);
+    struct collection_write write;
+    if (!collection_write_start(&write, call, key, TYPE_ZSET, addition->load))
+        return;
     int64_t added = 0;
     int64_t changed = 0;
     for (size_t at = addition->first; at < call->argc; at += 2) {
+        if (!collection_write_step(&write, call->argv[at + 1].length, 0))
+            return;
         double score = addition->first_score;
         if (at > addition->first)
             double_parse(call->argv[at], &score);
         struct member member;
-        zset_find(&zset, call_value(call, at + 1), &member);
+        zset_find(&write.collection, call_value(call, at + 1), &member);
         if (!allows(addition->flags, &member, score) || (member.found && score == member.score))
             continue;
         added += !member.found;
         changed++;
-        zset_put(&zset, &member, score);
+        zset_put(&write.collection, &member, score);
     }
-    if (changed > 0)
-        key_changed(key);
+    collection_write_end(&write, key, changed > 0);
     reply_integer(&call->reply, addition->flags & ADD_CH ? changed : added);
 }
 
@@ -119,11 +125,10 @@ static void add(struct call *call, unsigned flags)
             reply_null(&call->reply);
         else
             reply_integer(&call->reply, 0);
-    } else if (collection_key_reserve(call, &key, TYPE_ZSET, addition.load)) {
-        if (addition.flags & ADD_INCR)
-            increment(call, &key, &addition);
-        else
-            set_scores(call, &key, &addition);
+    } else if (addition.flags & ADD_INCR) {
+        increment(call, &key, &addition);
+    } else {
+        set_scores(call, &key, &addition);
     }
 }
 

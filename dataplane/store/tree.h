@@ -98,6 +98,13 @@ static inline void tree_load_add(struct tree_load *load, size_t name_length, siz
         load->blob_bytes += blob_room(value_length);
 }
 
+static inline struct tree_load tree_load_of(size_t name_length, size_t value_length)
+{
+    struct tree_load load = {0};
+    tree_load_add(&load, name_length, value_length);
+    return load;
+}
+
 // What to reserve to insert or replace that load in the tree under `root`, which may be 0.
 size_t tree_room(const struct arena *arena, arena_ref root, struct tree_load load);
 

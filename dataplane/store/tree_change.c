@@ -3,25 +3,26 @@
 // A leaf with less than this in use looks for a sibling to join.
 #define SPARSE_SIZE (LEAF_MAX_SIZE / 3)
 #define MERGED_SIZE (LEAF_MAX_SIZE * 7 / 8)
-// A full leaf passes cells to a left sibling with less than this in use, rather than split.
+// A full leaf passes cells to a sibling with less than this in use, rather than split.
 #define SPILL_SIZE (LEAF_MAX_SIZE * 2 / 3)
 
 size_t tree_room(const struct arena *arena, arena_ref root, struct tree_load load)
 {
-    // The most leaves and inner nodes that the tree can have now.
-    size_t leaves = 1;
-    size_t inners = 0;
     size_t height = root ? node_at(arena, root)->height : 0;
-    for (size_t level = 0; level < height; level++) {
-        inners += leaves;
-        leaves *= level == 0 ? node_at(arena, root)->links : INNER_FANOUT;
-    }
+    size_t root_links = height > 0 ? node_at(arena, root)->links : 1;
+    size_t leaves = root_links; // the most that the tree can have now
+    for (size_t level = 1; level < height; level++)
+        leaves *= INNER_FANOUT;
     // One cell makes two new leaves at most. Many make fewer: an old leaf can be halved only so
     // often, and after that each split needs new cells that fill a good part of a leaf.
     size_t bytes = load.cell_bytes + load.count * sizeof(leaf_slot);
     size_t new_leaves =
         1 + MIN(2 * load.count, 8 * MIN(load.count, leaves) + bytes / (LEAF_MAX_SIZE / 4));
-    size_t new_inners = 1 + MIN(new_leaves * height, 2 * inners) + new_leaves / (INNER_FANOUT / 4);
+    size_t new_inners = 1 + new_leaves / (INNER_FANOUT / 4);
+    for (size_t level = 0, inners = 1; level < height; level++) {
+        new_inners += MIN(new_leaves, 2 * inners);
+        inners *= level == 0 ? root_links : INNER_FANOUT;
+    }
     return new_leaves * LEAF_MAX_SIZE + new_inners * INNER_MAX_SIZE + load.blob_bytes;
 }
 
@@ -82,30 +83,45 @@ static bool plan_pair(const struct cell *cells, size_t count, size_t cut, struct
     return plans[0].count + plans[1].count == count;
 }
 
-// `cells` has room before it for those of another leaf.
-static bool spill_left(const struct tree *tree, struct rope_place gap, struct cell *cells,
-                       size_t count)
+// The same, or else with as many in the first as it holds.
+static bool plan_any_pair(const struct cell *cells, size_t count, size_t cut,
+                          struct leaf_plan plans[2])
+{
+    return plan_pair(cells, count, cut, plans) || plan_pair(cells, count, count - 1, plans);
+}
+
+// `cells` has room on that side for those of another leaf.
+static bool spill(const struct tree *tree, struct rope_place gap, enum side side,
+                  struct cell *cells, size_t count)
 {
     struct arena *arena = tree->rope.arena;
     if (gap.leaf->parent == tree->rope.owner)
         return false;
     struct node *parent = node_at(arena, gap.leaf->parent);
-    size_t slot = node_slot(parent, arena_ref_of(arena, gap.leaf));
-    struct node *left = slot > 0 ? node_at(arena, parent->link[slot - 1]) : NULL;
-    if (left == NULL || leaf_used_size(left) >= SPILL_SIZE || left->weight > LEAF_MAX_CELLS * 2 / 3)
+    size_t second = node_slot(parent, arena_ref_of(arena, gap.leaf)) + (side == RIGHT);
+    if (second == 0 || second == parent->links)
+        return false;
+    struct node *pair[2] = {node_at(arena, parent->link[second - 1]),
+                            node_at(arena, parent->link[second])};
+    const struct node *sibling = pair[side];
+    if (leaf_used_size(sibling) >= SPILL_SIZE || sibling->weight > LEAF_MAX_CELLS * 2 / 3)
         return false;
 
-    // Keys that come in near the end are likely to go on rising, and to leave the sibling alone.
+    // Keys that come in near the end are likely to go on rising, so they fill the left sibling, and
+    // go to the right one only if a split would leave them a leaf to themselves.
     bool is_rising = gap.offset >= count * 3 / 4;
-    struct leaf_copy copy;
     struct leaf_plan plans[2];
-    cells -= left->weight;
-    count += leaf_unpack(left, &copy, cells);
-    if (!plan_pair(cells, count, is_rising ? count - 1 : count / 2, plans))
+    if (is_rising && side == RIGHT && plan_pair(cells, count, count / 2, plans))
         return false;
-    refill(tree, left, &plans[0]);
-    refill(tree, gap.leaf, &plans[1]);
-    inner_separate(arena, parent, slot);
+    struct leaf_copy copy;
+    if (side == LEFT)
+        cells -= sibling->weight;
+    count += leaf_unpack(sibling, &copy, side == LEFT ? cells : cells + count);
+    if (!plan_any_pair(cells, count, is_rising && side == LEFT ? count - 1 : count / 2, plans))
+        return false;
+    refill(tree, pair[LEFT], &plans[0]);
+    refill(tree, pair[RIGHT], &plans[1]);
+    inner_separate(arena, parent, second);
     return true;
 }
 
@@ -115,8 +131,7 @@ static void split(const struct tree *tree, struct rope_place gap, const struct c
 {
     bool is_prepend = gap.offset == 0 && gap.leaf == rope_end(&tree->rope, LEFT);
     struct leaf_plan plans[2];
-    if (!plan_pair(cells, count, is_prepend ? 1 : count / 2, plans))
-        plan_pair(cells, count, count, plans);
+    plan_any_pair(cells, count, is_prepend ? 1 : count / 2, plans);
     refill(tree, gap.leaf, &plans[0]);
     struct node *second = leaf_create(tree, LEAF_MAX_SIZE, &plans[1]);
     inner_insert(&tree->rope, gap.leaf, second);
@@ -147,7 +162,7 @@ static NEVER_INLINE void insert_by_packing(const struct tree *tree, struct rope_
                                            const struct cell *cell, bool is_full)
 {
     struct leaf_copy copy;
-    struct cell room[2 * LEAF_MAX_CELLS + 1];
+    struct cell room[3 * LEAF_MAX_CELLS + 1];
     struct cell *cells = room + LEAF_MAX_CELLS;
     size_t count = leaf_unpack(gap.leaf, &copy, cells);
     memmove(cells + gap.offset + 1, cells + gap.offset, (count++ - gap.offset) * sizeof(*cells));
@@ -161,7 +176,7 @@ static NEVER_INLINE void insert_by_packing(const struct tree *tree, struct rope_
         refill(tree, gap.leaf, &plan);
     else if (is_append(tree, gap))
         append_leaf(tree, gap.leaf, cell);
-    else if (!spill_left(tree, gap, cells, count))
+    else if (!spill(tree, gap, LEFT, cells, count) && !spill(tree, gap, RIGHT, cells, count))
         split(tree, gap, cells, count);
 }
 
@@ -188,24 +203,6 @@ void tree_insert(const struct tree *tree, struct rope_place gap, const struct tr
         append_leaf(tree, gap.leaf, &cell);
     } else {
         insert_by_packing(tree, gap, &cell, size != SIZE_MAX);
-    }
-}
-
-void tree_replace(const struct tree *tree, struct rope_place place, const struct tree_key *key,
-                  struct bytes value)
-{
-    struct arena *arena = tree->rope.arena;
-    struct cell cell = tree_cell(place);
-    if (cell.value_blob == 0 && cell.value_length == value.length) {
-        copy_short((char *)cell.value, value.data, value.length);
-    } else if (cell.value_blob != 0 && needs_blob(key, value)) {
-        arena_ref *link = &place.leaf->link[node_slot(place.leaf, cell.value_blob)];
-        node_discard(arena, cell.value_blob);
-        node_attach(arena, place.leaf, link, blob_create(arena, value));
-    } else {
-        leaf_remove(arena, place.leaf, place.offset, 1);
-        rope_reweigh(&tree->rope, place.leaf, -1);
-        tree_insert(tree, place, key, value);
     }
 }
 
@@ -238,6 +235,27 @@ static void merge_if_sparse(const struct tree *tree, const struct node *leaf)
         if (leaf_used_size(left) + leaf_used_size(right) <= MERGED_SIZE &&
             left->weight + right->weight <= LEAF_MAX_CELLS && merge_leaves(tree, left, right))
             return;
+    }
+}
+
+void tree_replace(const struct tree *tree, struct rope_place place, const struct tree_key *key,
+                  struct bytes value)
+{
+    struct arena *arena = tree->rope.arena;
+    struct cell cell = tree_cell(place);
+    if (cell.value_blob == 0 && cell.value_length == value.length) {
+        copy_short((char *)cell.value, value.data, value.length);
+    } else if (cell.value_blob != 0 && needs_blob(key, value)) {
+        arena_ref *link = &place.leaf->link[node_slot(place.leaf, cell.value_blob)];
+        node_discard(arena, cell.value_blob);
+        node_attach(arena, place.leaf, link, blob_create(arena, value));
+    } else {
+        bool is_lone = place.leaf->parent == tree->rope.owner; // so it may move
+        leaf_remove(arena, place.leaf, place.offset, 1);
+        rope_reweigh(&tree->rope, place.leaf, -1);
+        tree_insert(tree, place, key, value);
+        if (!is_lone)
+            merge_if_sparse(tree, place.leaf);
     }
 }
 

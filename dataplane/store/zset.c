@@ -1,8 +1,11 @@
 #include "store/zset.h"
 
-// The most cells that one command takes out of an index, or puts in a new one.
-#define INDEX_WORK_LIMIT 1024
-#define SWEPT_PER_WRITE 2
+// The most cells that one command takes out of an index, and puts in a new one.
+#define UNINDEX_LIMIT 1024
+#define REINDEX_LIMIT 8192
+// A write's sweep ends after meeting so many members, or so many stale cells.
+#define SWEPT_MEMBERS 2
+#define SWEPT_STALE 32
 
 static void member_key(double score, struct value name, struct tree_key *key)
 {
@@ -66,21 +69,25 @@ static struct bytes score_bytes(const double *score)
     return (struct bytes){(const char *)score, sizeof(*score)};
 }
 
+static void index_member(const struct collection *zset, struct value name, double score)
+{
+    struct collection index = zset_index(zset);
+    struct lookup lookup;
+    collection_find(&index, name, &lookup);
+    collection_put(&index, &lookup, score_bytes(&score));
+}
+
 // The index is empty.
 static void fill_index(const struct collection *zset)
 {
     size_t count = collection_count(zset);
     if (count == 0)
         return;
-    struct collection index = zset_index(zset);
     struct tree_walk walk = tree_walk_from(&zset->tree, tree_gap(&zset->tree, 0));
     for (; count > 0; count--) {
         struct cell cell = tree_walk_next(&walk, RIGHT);
-        double score = cell_score(&cell);
         struct tree_key room;
-        struct lookup lookup;
-        collection_find(&index, collection_name(zset, &cell, &room), &lookup);
-        collection_put(&index, &lookup, score_bytes(&score));
+        index_member(zset, collection_name(zset, &cell, &room), cell_score(&cell));
     }
 }
 
@@ -106,11 +113,21 @@ void zset_insert(const struct collection *zset, struct value name, double score)
     tree_insert(&zset->tree, tree_bound(&zset->tree, &key, LEFT), &key, BYTES(""));
 }
 
-void zset_append(const struct collection *zset, struct value name, double score)
+static bool outgrows_small(const struct collection *zset, struct value new_name)
 {
+    return zset->pair == NULL && (new_name.bytes.length > SMALL_MAX_LENGTH ||
+                                  collection_count(zset) == SMALL_MAX_MEMBERS);
+}
+
+void zset_append(struct collection *zset, struct value name, double score)
+{
+    if (outgrows_small(zset, name))
+        add_index(zset, 0);
     struct tree_key key;
     member_key(score, name, &key);
     tree_insert(&zset->tree, tree_gap(&zset->tree, collection_count(zset)), &key, BYTES(""));
+    if (zset->pair != NULL)
+        index_member(zset, name, score);
 }
 
 void zset_finish(struct collection *zset, arena_ref index)
@@ -127,22 +144,26 @@ void zset_finish(struct collection *zset, arena_ref index)
         add_index(zset, index);
 }
 
-static void sweep(const struct collection *zset, size_t count)
+static void sweep(const struct collection *zset)
 {
     if (zset->pair == NULL)
         return;
     struct collection index = zset_index(zset);
     uint32_t *rank = &zset->pair->weight;
-    for (; count > 0 && has_stale_cells(zset); count--) {
+    for (size_t members = 0, stale = 0;
+         members < SWEPT_MEMBERS && stale < SWEPT_STALE && has_stale_cells(zset);) {
         if (*rank >= collection_count(&index))
             *rank = 0;
         struct rope_place place = tree_gap(&index.tree, *rank);
         struct cell cell = tree_cell(place);
         double score;
-        if (zset_confirm(zset, &cell, &score))
+        if (zset_confirm(zset, &cell, &score)) {
             ++*rank;
-        else
+            members++;
+        } else {
             tree_remove(&index.tree, place);
+            stale++;
+        }
     }
 }
 
@@ -152,8 +173,7 @@ void zset_put(struct collection *zset, struct member *member, double score)
     score += 0.0;
     if (member->found) {
         tree_remove(&zset->tree, place_of(zset, member));
-    } else if (zset->pair == NULL &&
-               (!member->lookup.fits || collection_count(zset) == SMALL_MAX_MEMBERS)) {
+    } else if (outgrows_small(zset, name)) {
         add_index(zset, 0);
         zset_find(zset, name, member);
     }
@@ -161,7 +181,7 @@ void zset_put(struct collection *zset, struct member *member, double score)
     if (zset->pair != NULL) {
         struct collection index = zset_index(zset);
         collection_put(&index, &member->lookup, score_bytes(&score));
-        sweep(zset, SWEPT_PER_WRITE);
+        sweep(zset);
     }
 }
 
@@ -174,7 +194,7 @@ bool zset_remove(const struct collection *zset, struct value name)
     if (zset->pair != NULL) {
         struct collection index = zset_index(zset);
         tree_remove(&index.tree, member.lookup.place);
-        sweep(zset, SWEPT_PER_WRITE);
+        sweep(zset);
     }
     return true;
 }
@@ -209,14 +229,14 @@ static void renew_index(const struct collection *zset)
 
 void zset_remove_range(const struct collection *zset, size_t first, size_t count)
 {
-    if (zset->pair != NULL && count > 0 && count <= INDEX_WORK_LIMIT)
+    if (zset->pair != NULL && count > 0 && count <= UNINDEX_LIMIT)
         unindex(zset, first, count);
     tree_remove_range(&zset->tree, first, count);
-    if (zset->pair != NULL && count > INDEX_WORK_LIMIT &&
-        collection_count(zset) <= INDEX_WORK_LIMIT)
+    if (zset->pair != NULL && count > UNINDEX_LIMIT &&
+        collection_count(zset) <= MIN(count, REINDEX_LIMIT))
         renew_index(zset);
     else
-        sweep(zset, SWEPT_PER_WRITE);
+        sweep(zset);
 }
 
 size_t zset_rank_of_score(const struct collection *zset, double score, enum side side)

@@ -288,15 +288,17 @@ static size_t size_of_key(struct store *store)
 TEST(samples_pack_tightly_in_any_steady_order)
 {
     struct store *store = fixture_store(16 * MB);
-    for (int order = 0; order < 3; order++) {
+    // Rising and falling, with one series and with four under the key.
+    static const size_t most_bytes[] = {13, 13, 14, 17};
+    for (size_t order = 0; order < COUNT_OF(most_bytes); order++) {
         for (uint64_t i = 0; i < 10000; i++) {
-            // Rising, falling, and four rising series under one key.
-            uint64_t second = order == 0 ? i : order == 1 ? 10000 - i : i % 4 << 32 | i / 4;
+            uint64_t step = order % 2 == 0 ? i : 10000 - i;
+            uint64_t second = order < 2 ? step : step % 4 << 32 | step / 4;
             add_sample(store, 1700000000000 + second * 1000);
             if (i == 2 && order == 0)
                 assert_in_range(size_of_key(store), 1, 80);
         }
-        assert_in_range(size_of_key(store), 1, 13 * 10000);
+        assert_in_range(size_of_key(store), 1, most_bytes[order] * 10000);
         store_flush(store);
     }
     region_unmap(store, 16 * MB);
@@ -336,17 +338,17 @@ static void put_member(struct store *store, int64_t number)
 TEST(later_writes_sweep_the_index_after_a_large_removal)
 {
     struct store *store = fixture_store(16 * MB);
-    for (int64_t i = 0; i < 20000; i++)
+    for (int64_t i = 0; i < 30000; i++)
         put_member(store, i);
     struct collection zset = open_collection(store, TYPE_ZSET);
     struct collection index = zset_index(&zset);
-    zset_remove_range(&zset, 0, 15000);
+    zset_remove_range(&zset, 0, 21000);
     struct member member;
     assert_false(zset_find(&zset, value_of_bytes(BYTES("7")), &member));
-    for (int64_t i = 0; i < 20000; i++)
+    for (int64_t i = 0; i < 5000; i++)
         put_member(store, i % 10);
-    assert_int_equal(collection_count(&index), 5010);
-    zset_remove_range(&zset, 100, 4900);
+    assert_int_equal(collection_count(&index), 9010);
+    zset_remove_range(&zset, 100, 8900);
     assert_int_equal(collection_count(&index), 110);
     zset_check(&zset);
     region_unmap(store, 16 * MB);

@@ -1,0 +1,52 @@
+#include "commands/draft.h"
+
+#include "commands/collection_key.h"
+
+struct draft draft_start(struct call *call, const struct key *key)
+{
+    struct store *store = key->store;
+    return (struct draft){call, store, store_room(store, 1, key->name.length, 0),
+                          store->arena.free_page_count, .root = 0};
+}
+
+static void abandon(struct draft *draft)
+{
+    node_discard(&draft->store->arena, draft->root);
+    draft->root = 0;
+}
+
+bool draft_reserve(struct draft *draft, size_t bytes)
+{
+    bytes += draft->entry_room;
+    if (LIKELY(call_reserve(draft->call, draft->store, bytes)))
+        return true;
+    // The next run gets further by a fixed ratio, so all runs together take linear time.
+    size_t taken = draft->free_pages - MIN(draft->store->arena.free_page_count, draft->free_pages);
+    call_reserve(draft->call, draft->store, bytes + taken * ARENA_PAGE_SIZE * 5 / 4);
+    abandon(draft);
+    return false;
+}
+
+bool draft_reserve_put(struct draft *draft, const struct collection *collection, size_t name_length,
+                       size_t value_length)
+{
+    if (LIKELY(call_check_count(draft->call, collection_count(collection) + 1)))
+        return draft_reserve(draft,
+                             collection_room(collection, tree_load_of(name_length, value_length)));
+    abandon(draft);
+    return false;
+}
+
+void draft_store(struct draft *draft, struct key *key, enum value_type type)
+{
+    struct arena *arena = &draft->store->arena;
+    struct collection collection = draft_collection(draft, type);
+    reply_integer(&draft->call->reply, (int64_t)collection_count(&collection));
+    if (draft->root != 0) {
+        key_put_rooted(key, type, NO_EXPIRY);
+        node_attach(arena, key->entry, key->entry->root, node_at(arena, draft->root));
+    } else if (key->entry != NULL) {
+        key_remove(key);
+    }
+    draft->root = 0;
+}

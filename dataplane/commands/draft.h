@@ -1,0 +1,32 @@
+// A collection that is built apart from any key. It can be thrown away at any point, so it reserves
+// a step at a time, and asks for about as much memory as it really takes.
+#pragma once
+
+#include "commands/call.h"
+#include "store/collection.h"
+
+struct draft {
+    struct call *call;
+    struct store *store;
+    size_t entry_room;
+    uint32_t free_pages; // at the start
+    arena_ref root;
+};
+
+// Only the key's store and name count.
+struct draft draft_start(struct call *call, const struct key *key);
+
+static inline struct collection draft_collection(struct draft *draft, enum value_type type)
+{
+    return collection_at(draft->store, type, &draft->root, 0);
+}
+
+// These reserve for the next step, and for the key. After false the draft is gone, and the call has
+// to return.
+bool draft_reserve(struct draft *draft, size_t bytes);
+// To put one element in a collection of the draft's store.
+bool draft_reserve_put(struct draft *draft, const struct collection *collection, size_t name_length,
+                       size_t value_length);
+
+// Replaces the key, and replies with the count.
+void draft_store(struct draft *draft, struct key *key, enum value_type type);
