@@ -30,10 +30,12 @@ ALWAYS_INLINE uint64_t checksum_sum_short(char *to, const char *from, size_t len
         }
         return checksum_halves(sum);
     }
+    // A carry out of the top is worth 1, like any other. At this length vectors are slower.
+    uint64_t carries = 0;
     size_t last = length - sizeof(uint64_t);
     for (size_t at = 0; at < last; at += sizeof(uint64_t)) {
         uint64_t word = load_u64(from + at);
-        sum += checksum_halves(word);
+        carries += __builtin_add_overflow(sum, word, &sum);
         if (to != NULL)
             store_u64(to + at, word);
     }
@@ -41,7 +43,8 @@ ALWAYS_INLINE uint64_t checksum_sum_short(char *to, const char *from, size_t len
     uint64_t word = load_u64(from + last);
     if (to != NULL)
         store_u64(to + last, word);
-    return sum + checksum_halves(word >> (8 * (-length % sizeof(uint64_t))));
+    carries += __builtin_add_overflow(sum, word >> (8 * (-length % sizeof(uint64_t))), &sum);
+    return checksum_halves(sum) + carries;
 }
 
 ALWAYS_INLINE uint64_t checksum_sum(const char *data, size_t length)

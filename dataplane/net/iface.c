@@ -21,10 +21,22 @@ void iface_init(struct iface *iface, const struct net_config *config, uint64_t n
            sizeof(types) - first * sizeof(types[0]));
 }
 
+static void finish_checksums(struct iface *iface)
+{
+    for (unsigned i = 0; i < iface->unsummed_count; i++) {
+        struct rte_udp_hdr *udp = iface->unsummed[i];
+        uint64_t sum = checksum_sum((const char *)udp, rte_be_to_cpu_16(udp->dgram_len));
+        uint16_t checksum = ~checksum_fold(sum);
+        udp->dgram_cksum = checksum != 0 ? checksum : UINT16_MAX; // RFC 768
+    }
+    iface->unsummed_count = 0;
+}
+
 void iface_transmit(struct iface *iface)
 {
     if (iface->queued == 0)
         return;
+    finish_checksums(iface);
     unsigned sent =
         iface->config.transmit(iface->config.transmit_context, iface->queue, iface->queued);
     counter_add(&iface->counters.net_frames_sent, sent);
@@ -35,6 +47,31 @@ void iface_transmit(struct iface *iface)
         COUNT(iface, net_transmit_stalls);
         memmove(iface->queue, iface->queue + sent, iface->queued * sizeof(struct rte_mbuf *));
     }
+}
+
+bool iface_make_room(struct iface *iface)
+{
+    if (iface->queued == IFACE_QUEUE_SIZE)
+        iface_transmit(iface);
+    if (iface->queued == IFACE_QUEUE_SIZE)
+        return false;
+    // The pool gives all that is asked for or nothing.
+    for (unsigned count = IFACE_SPARE_FRAMES; iface->spare_count == 0; count /= 2) {
+        if (count == 0) {
+            COUNT(iface, net_mbuf_shortages);
+            return false;
+        }
+        if (rte_mempool_get_bulk(iface->config.pool, (void **)iface->spares, count) == 0)
+            iface->spare_count = count;
+    }
+    return true;
+}
+
+void iface_return_spares(struct iface *iface)
+{
+    if (iface->spare_count > 0)
+        rte_mempool_put_bulk(iface->config.pool, (void **)iface->spares, iface->spare_count);
+    iface->spare_count = 0;
 }
 
 void iface_judge_offload(struct iface *iface, bool first_try_arrived)

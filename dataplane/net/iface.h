@@ -2,6 +2,7 @@
 #pragma once
 
 #include <rte_ip.h>
+#include <rte_udp.h>
 
 #include "net/checksum.h"
 #include "net/counters.h"
@@ -9,6 +10,7 @@
 #include "net/timer_wheel.h"
 
 #define IFACE_QUEUE_SIZE 256
+#define IFACE_SPARE_FRAMES 32
 #define IP_HEADER_SIZE 20
 #define IP_TIME_TO_LIVE 64
 
@@ -34,15 +36,25 @@ struct iface {
     enum offload offload;
     unsigned offload_failures;
     unsigned queued;
+    unsigned spare_count;
+    unsigned unsummed_count;
     uint64_t stalled_since_us; // NEVER unless the port or the pool is holding frames up
     struct net_config config;
     struct net_counters counters;
     struct rte_mbuf *queue[IFACE_QUEUE_SIZE];
+    // Taken from the pool in bulk, and not yet reset. None is kept beyond a flush.
+    struct rte_mbuf *spares[IFACE_SPARE_FRAMES];
+    // Queued datagrams whose checksum covers only the pseudo-header. Summing waits for
+    // iface_transmit, because reading a payload that was just written in pieces stalls.
+    struct rte_udp_hdr *unsummed[IFACE_QUEUE_SIZE];
 };
 
 void iface_init(struct iface *iface, const struct net_config *config, uint64_t now_us);
 // Offers the queued frames to the port.
 void iface_transmit(struct iface *iface);
+// Makes sure of a spare frame, and of room in the queue. False if the port or the pool is behind.
+bool iface_make_room(struct iface *iface);
+void iface_return_spares(struct iface *iface);
 // Takes the news that a peer got new data, or only got it when it was sent again.
 void iface_judge_offload(struct iface *iface, bool first_try_arrived);
 
@@ -84,14 +96,11 @@ static inline bool iface_is_peer_address(const struct iface *iface, in_addr_t ad
 // An empty frame that iface_queue has room for. NULL if the port or the pool is behind.
 ALWAYS_INLINE struct rte_mbuf *iface_new_frame(struct iface *iface)
 {
-    if (UNLIKELY(iface->queued == IFACE_QUEUE_SIZE)) {
-        iface_transmit(iface);
-        if (iface->queued == IFACE_QUEUE_SIZE)
-            return NULL;
-    }
-    struct rte_mbuf *frame = rte_pktmbuf_alloc(iface->config.pool);
-    if (UNLIKELY(frame == NULL))
-        COUNT(iface, net_mbuf_shortages);
+    if (UNLIKELY(iface->spare_count == 0 || iface->queued == IFACE_QUEUE_SIZE) &&
+        !iface_make_room(iface))
+        return NULL;
+    struct rte_mbuf *frame = iface->spares[--iface->spare_count];
+    rte_pktmbuf_reset(frame);
     return frame;
 }
 
@@ -107,9 +116,10 @@ ALWAYS_INLINE char *iface_write_link(const struct iface *iface, struct rte_mbuf 
                                      const struct rte_ether_addr *to)
 {
     char *start = rte_pktmbuf_mtod(frame, char *);
+    char *end = start + iface->link_size;
     memcpy(start, to, sizeof(*to));
     memcpy(start + sizeof(*to), iface->link_rest, sizeof(iface->link_rest));
-    return start + iface->link_size;
+    return end;
 }
 
 ALWAYS_INLINE char *iface_ip_payload(const struct iface *iface, struct rte_mbuf *frame)
@@ -134,9 +144,10 @@ ALWAYS_INLINE void iface_send_ip(struct iface *iface, struct rte_mbuf *frame,
     } else {
         third |= ~(uint32_t)checksum_fold((uint64_t)first + second + third + from + to) << 16;
     }
+    uint32_t frame_length = iface->link_size + IP_HEADER_SIZE + length;
     char *ip = iface_write_link(iface, frame, next_hop);
     store_u64(ip, first | (uint64_t)second << 32);
     store_u64(ip + 8, third | (uint64_t)from << 32);
     store_u32(ip + 16, to);
-    iface_queue(iface, frame, iface->link_size + IP_HEADER_SIZE + length);
+    iface_queue(iface, frame, frame_length);
 }

@@ -11,7 +11,7 @@
 #include "net/tcp_timers.h"
 #include "net/udp.h"
 
-#define RECEIVED_FRAMES (NET_HELD_FRAMES - IFACE_QUEUE_SIZE)
+#define RECEIVED_FRAMES (NET_HELD_FRAMES - IFACE_QUEUE_SIZE - IFACE_SPARE_FRAMES)
 #define MAX_CONNECTIONS (1U << 24)
 #define MAX_RECEIVE_WINDOW (1U << 29)
 #define MAX_VLAN 4094
@@ -133,18 +133,18 @@ void net_destroy(struct net *net)
             tcp_abort(&net->tcp, &net->tcp.slots[i]);
     }
     free_received(net);
+    iface_return_spares(&net->iface);
     iface_transmit(&net->iface);
     rte_pktmbuf_free_bulk(net->iface.queue, net->iface.queued);
     free_memory(net);
 }
 
-// The packet is passed by value, so that TCP's path can keep it in registers.
-ALWAYS_INLINE void take_other(struct net *net, enum packet_kind kind, struct packet packet,
-                              struct rte_mbuf **held)
+// Parses the frame again, so that the usual paths can keep their packet in registers.
+static NEVER_INLINE void take_control(struct net *net, struct rte_mbuf *frame)
 {
-    if (kind == PACKET_UDP)
-        udp_input(&net->iface, net->tcp.handler, &packet, held);
-    else if (kind == PACKET_ICMP)
+    struct packet packet = {0};
+    enum packet_kind kind = packet_parse(&net->iface, frame, &packet);
+    if (kind == PACKET_ICMP)
         icmp_input(&net->tcp, &packet);
     else if (kind == PACKET_ARP)
         neighbours_input(&net->neighbours, &packet);
@@ -176,8 +176,10 @@ static void take_burst(struct net *net, struct rte_mbuf **frames, unsigned count
                 keys[segment_count] = segments[segment_count].flow.key;
                 segment_count++;
             }
-        } else {
-            take_other(net, kind, packet, &held[i]);
+        } else if (kind == PACKET_UDP) {
+            udp_input(iface, net->tcp.handler, &packet, &held[i]);
+        } else if (kind != PACKET_DROPPED) {
+            take_control(net, held[i]);
         }
     }
     if (segment_count > 0)
@@ -204,6 +206,7 @@ void net_flush(struct net *net, uint64_t now_ns)
     // First, so that replies can use the same mbufs: they are in the cache, and may be the last.
     free_received(net);
     bool had_frames = tcp_flush(&net->tcp);
+    iface_return_spares(iface);
     iface_transmit(iface);
     if (had_frames && iface->queued == 0)
         iface->stalled_since_us = NEVER;

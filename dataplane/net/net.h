@@ -20,7 +20,7 @@
 // What a frame adds to the MTU: the Ethernet header and a VLAN tag.
 #define NET_FRAME_OVERHEAD 18
 // The most mbufs that a stack holds, apart from `reassembly_frames`. A chain counts as one.
-#define NET_HELD_FRAMES 512
+#define NET_HELD_FRAMES 544
 
 struct net_subnet {
     struct in_addr address;

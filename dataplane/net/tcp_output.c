@@ -164,7 +164,9 @@ ALWAYS_INLINE uint32_t send_range(struct turn *turn, struct seq_range range, boo
         offset += length;
         bool is_last = offset == out->length;
         bool has_fin = is_last && left > length;
-        header.flags = ACK | (is_last && length > 0 ? PSH : 0) | (has_fin ? FIN : 0);
+        // A receiver that joins segments (GRO) passes them on at a PSH, so each train ends in one.
+        bool ends_train = is_last || left == length || turn->frames_left == 1;
+        header.flags = ACK | (ends_train && length > 0 ? PSH : 0) | (has_fin ? FIN : 0);
         char *payload = iface_ip_payload(iface, frame) + header_size(&header);
         uint64_t sum = copy_payload(&cursor, payload, length, offload);
         header_send_with(iface, &header, frame, length, sum, offload);
