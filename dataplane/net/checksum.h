@@ -82,5 +82,6 @@ ALWAYS_INLINE uint64_t checksum_pseudo_header(uint32_t source, uint32_t destinat
 
 ALWAYS_INLINE bool checksum_is_good(uint64_t sum)
 {
-    return checksum_fold(sum) == UINT16_MAX;
+    // The same as folding to 0xffff, in one multiplication.
+    return sum % UINT16_MAX == 0 && sum != 0;
 }

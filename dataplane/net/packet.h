@@ -84,9 +84,11 @@ ALWAYS_INLINE bool packet_parse_ip(struct iface *iface, struct packet *packet)
     if (UNLIKELY(length > packet->body.length || header_size > packet->head.length))
         return DROP(iface, truncated);
     // RFC 1122, 3.2.1.2.
-    uint64_t sum = LIKELY(header_size == IP_HEADER_SIZE)
-                       ? checksum_sum(packet->head.data, IP_HEADER_SIZE)
-                       : checksum_sum_long(packet->head.data, header_size);
+    uint64_t sum = 0;
+    for (size_t at = 0; at < IP_HEADER_SIZE; at += sizeof(uint32_t))
+        sum += load_u32(packet->head.data + at);
+    if (UNLIKELY(header_size > IP_HEADER_SIZE))
+        sum = checksum_sum_long(packet->head.data, header_size);
     if (UNLIKELY(!checksum_is_good(sum)))
         return DROP(iface, ip_checksum);
     // RFC 1122, 3.2.1.3.

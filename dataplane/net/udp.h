@@ -13,7 +13,8 @@ struct udp_draft {
     in_port_t port;
 };
 
-// Replaces `held` with a copy of `range` in one mbuf, and returns the copy's bytes. NULL if it fails.
+// Replaces `held` with a copy of `range` in one mbuf, and returns the copy's bytes. NULL if it
+// fails.
 const char *udp_join_chain(struct iface *iface, struct frame_range range, struct rte_mbuf **held);
 char *udp_begin(struct neighbours *neighbours, struct udp_draft *draft,
                 const struct datagram_peer *peer, size_t *capacity);
@@ -40,8 +41,8 @@ ALWAYS_INLINE void udp_note_sender(struct datagram_peer *peer, in_addr_t address
 }
 
 // `*held` is the packet's frame. A chain is swapped for a copy in one mbuf.
-ALWAYS_INLINE bool udp_input(struct iface *iface, struct stream_handler *handler, const struct packet *packet,
-               struct rte_mbuf **held)
+ALWAYS_INLINE bool udp_input(struct iface *iface, struct stream_handler *handler,
+                             const struct packet *packet, struct rte_mbuf **held)
 {
     const struct rte_udp_hdr *udp = (const void *)packet->head.data;
     if (packet->head.length < UDP_HEADER_SIZE)

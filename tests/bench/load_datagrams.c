@@ -4,7 +4,6 @@
 static void on_datagram(struct stream_handler *handler, struct bytes payload,
                         const struct datagram_peer *from)
 {
-    (void)from;
     struct load *load = CONTAINER_OF(handler, struct load, handler);
     uint64_t id = payload.length > DATAGRAM_ID_SIZE ? load_u64(payload.data) : 0;
     uint64_t number = id % LOAD_MAX_IN_FLIGHT;
@@ -13,6 +12,7 @@ static void on_datagram(struct stream_handler *handler, struct bytes payload,
         return;
     struct lane *lane = &load->lanes[number];
     lane->datagram_id = 0;
+    memcpy(load->server.next_hop, from->next_hop, sizeof(from->next_hop));
     load_take_replies(load, lane, bytes_after(payload, DATAGRAM_ID_SIZE));
     if (lane->answered != lane->sent)
         load_fail(load, "a datagram lacks some of its replies%s%s",
@@ -21,6 +21,8 @@ static void on_datagram(struct stream_handler *handler, struct bytes payload,
 
 void datagram_lanes_init(struct load *load)
 {
+    const struct sockaddr_in *server = &load->plan->server.v4;
+    load->server = (struct datagram_peer){.address = server->sin_addr, .port = server->sin_port};
     load->handler.datagram = on_datagram;
     if (load->plan->udp)
         load->started_count = load->ready_count = load->lane_count;
@@ -42,10 +44,8 @@ void datagram_lanes_expire(struct load *load, uint64_t before_ns)
 
 bool datagram_lane_send(struct load *load, struct lane *lane, const struct request *request)
 {
-    const struct sockaddr_in *server = &load->plan->server.v4;
-    struct datagram_peer peer = {.address = server->sin_addr, .port = server->sin_port};
     size_t capacity;
-    char *payload = load->transport->ops->datagram_begin(load->transport, &peer, &capacity);
+    char *payload = load->transport->ops->datagram_begin(load->transport, &load->server, &capacity);
     if (payload == NULL)
         return false;
     size_t length = DATAGRAM_ID_SIZE + request->pattern->length;

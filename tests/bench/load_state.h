@@ -39,7 +39,8 @@ struct load {
     uint64_t credits_spent;
     uint64_t credits_given;
 
-    struct request next; // drawn and not yet sent, if it has a pattern
+    struct datagram_peer server; // with its next hop, once it has answered
+    struct request next;         // drawn and not yet sent, if it has a pattern
     uint64_t sent;
     uint64_t settled; // answered or lost
     uint64_t now_ns;
