@@ -1,6 +1,7 @@
 #include "drivers/private_link.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <libmnl/libmnl.h>
 #include <linux/ethtool.h>
 #include <linux/if_link.h>
@@ -9,7 +10,9 @@
 #include <linux/sockios.h>
 #include <linux/veth.h>
 #include <net/if.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/mount.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -17,6 +20,9 @@
 #define KERNEL_ADDRESS 0x7f4d0001 // 127.77.0.1
 #define PORT_ADDRESS 0x7f4d0002
 #define PREFIX 30
+// The stack ends each train of segments with a PSH, so this is only a backstop. A timer that is due
+// before the kernel's next tick would cost more to set than joining saves.
+#define JOIN_TIMEOUT_NS "20000000"
 
 struct request {
     _Alignas(struct nlmsghdr) char buffer[1024];
@@ -130,12 +136,49 @@ static bool kernel_end_allow_localnet(void)
     return request_send(message);
 }
 
+static bool end_set_offload(int any_socket, const char *name, uint32_t command, bool on)
+{
+    struct ethtool_value value = {.cmd = command, .data = on};
+    struct ifreq request = {.ifr_data = (void *)&value};
+    snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", name);
+    return ioctl(any_socket, SIOCETHTOOL, &request) == 0;
+}
+
 // With the offload on, veth hands over TCP checksums unfinished.
 static bool kernel_end_finish_checksums(int any_socket)
 {
-    struct ethtool_value off = {.cmd = ETHTOOL_STXCSUM};
-    struct ifreq request = {.ifr_name = KERNEL_END, .ifr_data = (void *)&off};
-    return ioctl(any_socket, SIOCETHTOOL, &request) == 0;
+    return end_set_offload(any_socket, KERNEL_END, ETHTOOL_STXCSUM, false);
+}
+
+// /sys may be read-only, or show another network namespace, so this uses a sysfs of its own that is
+// attached nowhere.
+static bool kernel_end_set_join_timeout(void)
+{
+    int context = fsopen("sysfs", FSOPEN_CLOEXEC);
+    if (context < 0)
+        return false;
+    bool exists = fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0;
+    int root = exists ? fsmount(context, FSMOUNT_CLOEXEC, 0) : -1;
+    close(context);
+    if (root < 0)
+        return false;
+    int file = openat(root, "class/net/" KERNEL_END "/gro_flush_timeout", O_WRONLY | O_CLOEXEC);
+    close(root);
+    if (file < 0)
+        return false;
+    bool is_set = write(file, JOIN_TIMEOUT_NS, strlen(JOIN_TIMEOUT_NS)) > 0;
+    close(file);
+    return is_set;
+}
+
+// Has the kernel join a long reply's segments (GRO), so that its TCP, which runs on our core, takes
+// and acknowledges them as one. They arrive singly, so it has to wait for more, and veth does that
+// only for a sender without TSO. Where this is not allowed, the link is merely slower.
+static void kernel_end_join_segments(int any_socket)
+{
+    if (kernel_end_set_join_timeout() &&
+        end_set_offload(any_socket, PRIVATE_LINK_PORT_END, ETHTOOL_STSO, false))
+        end_set_offload(any_socket, KERNEL_END, ETHTOOL_SGRO, true);
 }
 
 static bool kernel_end_add_address(void)
@@ -200,8 +243,10 @@ bool private_link_create(struct private_link *link, uint16_t mtu, struct failure
     // The kernel's end comes up last: it then has a carrier, and can send at once.
     if (pair_remove() && pair_add(mtu) && kernel_end_allow_localnet() &&
         kernel_end_finish_checksums(link->lock_fd) && end_raise(PRIVATE_LINK_PORT_END, IFF_NOARP) &&
-        end_raise(KERNEL_END, 0) && kernel_end_add_address() && kernel_end_add_route())
+        end_raise(KERNEL_END, 0) && kernel_end_add_address() && kernel_end_add_route()) {
+        kernel_end_join_segments(link->lock_fd);
         return true;
+    }
 
     int error = errno;
     private_link_destroy(link);

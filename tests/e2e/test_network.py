@@ -76,6 +76,20 @@ def test_the_private_link(start_node, cores):
     assert f"{node.host}:{node.port}" not in run("ss", "--listening", "--tcp", "--numeric")
 
 
+def test_the_kernel_takes_a_long_reply_in_few_segments(start_node):
+    client = start_node().client()
+    client.set("key", VALUE)
+
+    def segments_received():
+        names, values = (line.split() for line in Path("/proc/net/snmp").read_text().splitlines()
+                         if line.startswith("Tcp:"))
+        return int(values[names.index("InSegs")])
+
+    segments, frames = segments_received(), client.info("all")["net_frames_sent"]
+    assert client.get("key") == VALUE
+    assert segments_received() - segments < (client.info("all")["net_frames_sent"] - frames) / 2
+
+
 def test_the_private_link_without_xdp(start_node):
     node = start_node(cores=2, prefix=WITHOUT_XDP)
     assert "xdp" not in ip("link show shrike0-port")

@@ -198,6 +198,8 @@ void script_expect(struct script *script, struct step step, const char *file, in
         _assert_int_equal(tcp->rx_win == 0 && (step.flags & RST) == 0, step.is_shut, file, line);
     }
     _assert_int_equal(frame.data + frame.length - payload, step.length, file, line);
+    if (step.length > 0 && script->host.sent_count == 0)
+        _assert_true(tcp->tcp_flags & RTE_TCP_PSH_FLAG, "a train ends in PSH", file, line);
     for (size_t i = 0; i < 2 && step.sack[1] != 0; i++) {
         uint32_t edge = ntohl(load_u32((const char *)(tcp + 1) + 4 + 4 * i));
         _assert_int_equal(edge - script->peer_first_seq, step.sack[i], file, line);
