@@ -167,7 +167,8 @@ static void dpdk_driver_destroy(struct driver *driver)
     log_trap_begin(&trap);
     if (self->has_port)
         port_close(&self->port);
-    if (self->has_eal)
+    // After a memif port, the EAL ends with the process. It leaves nothing behind.
+    if (self->has_eal && !self->port.has_guard)
         eal_stop();
     log_trap_end(&trap, NULL);
     if (self->has_link)

@@ -3,7 +3,6 @@
 #include <sys/param.h>
 
 #include <rte_errno.h>
-#include <rte_ethdev.h>
 
 #include "base/clock.h"
 
@@ -83,7 +82,7 @@ static bool dpdk_poll(struct transport *transport, uint64_t now_ns)
     struct rte_mbuf *frames[NET_MAX_BURST];
     unsigned received = 0;
     if (has_queue(self))
-        received = rte_eth_rx_burst(self->port->id, (uint16_t)self->core, frames, NET_MAX_BURST);
+        received = port_receive(self->port, (uint16_t)self->core, frames, NET_MAX_BURST);
     if (self->inbox == NULL) {
         net_poll(self->net, transport->handler, frames, received, now_ns);
         return received > 0;

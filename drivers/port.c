@@ -158,6 +158,11 @@ static bool port_start(struct port *port, const struct port_plan *plan, struct f
         rss_table_program(port, plan->core_count);
     if (plan->kind->socket_family != 0 && port->queue_count == 1)
         port->input_fd = socket_find(plan->kind->socket_family);
+    if (plan->memif_socket[0] != '\0') {
+        port->has_guard = memif_guard_start(&port->guard, port->id, plan->memif_socket);
+        if (!port->has_guard)
+            return port_fail(plan, "watch", errno, failure);
+    }
     // A link that stays down is no error: its cable may be plugged in later.
     for (unsigned i = 0; plan->awaits_link && i < LINK_WAIT_STEPS && !link_is_up(port); i++)
         usleep(LINK_WAIT_STEP_US);
@@ -184,15 +189,42 @@ bool port_open(struct port *port, const struct port_plan *plan, struct failure *
 
 void port_close(struct port *port)
 {
-    rte_eth_dev_stop(port->id);
-    rte_eth_dev_close(port->id);
+    if (port->has_guard) {
+        memif_guard_close_port(&port->guard);
+    } else {
+        rte_eth_dev_stop(port->id);
+        rte_eth_dev_close(port->id);
+    }
     if (port->device != NULL)
         rte_dev_remove(port->device);
     rte_mempool_free(port->pool);
 }
 
+uint16_t port_receive(struct port *port, uint16_t queue, struct rte_mbuf **frames, uint16_t room)
+{
+    if (port->has_guard && !memif_guard_enter(&port->guard))
+        return 0;
+    uint16_t received = rte_eth_rx_burst(port->id, queue, frames, room);
+    if (port->has_guard)
+        memif_guard_leave(&port->guard);
+    return received;
+}
+
+// The guard's lock also serves cores that share the queue.
+static uint16_t transmit_guarded(struct port *port, uint16_t queue, struct rte_mbuf **frames,
+                                 uint16_t count)
+{
+    if (!memif_guard_enter(&port->guard))
+        return 0;
+    uint16_t sent = rte_eth_tx_burst(port->id, queue, frames, count);
+    memif_guard_leave(&port->guard);
+    return sent;
+}
+
 uint16_t port_transmit(struct port *port, uint16_t queue, struct rte_mbuf **frames, uint16_t count)
 {
+    if (port->has_guard)
+        return transmit_guarded(port, queue, frames, count);
     // Each driver has its own idea of what the checksum fields must hold beforehand.
     if (port->tx_checksum_offload) {
         count = rte_eth_tx_prepare(port->id, queue, frames, count);

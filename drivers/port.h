@@ -7,6 +7,7 @@
 #include <rte_ether.h>
 
 #include "base/transport.h"
+#include "drivers/memif_guard.h"
 #include "drivers/port_plan.h"
 #include "net/steering.h"
 
@@ -24,11 +25,13 @@ struct port {
     int input_fd; // readable when a frame waits; -1 if the port has no such file
     bool rx_checksum_offload;
     bool tx_checksum_offload;
+    bool has_guard;
     struct rte_ether_addr mac;
     struct rte_mempool *pool;
     struct rte_device *device;
     pthread_mutex_t statistics_lock;
     struct net_steering steering;
+    _Alignas(CACHE_LINE) struct memif_guard guard;
     struct port_queue queues[SETTINGS_MAX_CORES];
 };
 
@@ -36,6 +39,7 @@ struct port {
 bool port_open(struct port *port, const struct port_plan *plan, struct failure *failure);
 void port_close(struct port *port);
 
+uint16_t port_receive(struct port *port, uint16_t queue, struct rte_mbuf **frames, uint16_t room);
 // Takes the first frames, and returns how many.
 uint16_t port_transmit(struct port *port, uint16_t queue, struct rte_mbuf **frames, uint16_t count);
 // The port's own counters if `is_reporter`, else zeros, so that a sum over cores is right.

@@ -19,6 +19,7 @@
 #define PACKET_HEADER 96
 // Frames in the rings between cores, and in a burst.
 #define FRAMES_IN_FLIGHT 512
+#define DEFAULT_MEMIF_SOCKET "/run/memif.sock"
 
 static const struct port_kind kinds[] = {
     // An mbuf must fit one page. The driver always puts 2,048 of them in the fill ring.
@@ -137,8 +138,11 @@ static bool identify(struct port_plan *plan, struct failure *failure)
     plan->is_pci = rte_pci_addr_parse(plan->name, &address) == 0;
     char role[16] = "";
     argument_find(plan->device, "role", role, sizeof(role));
-    plan->awaits_link =
-        plan->is_pci || (plan->kind->late_memory > 0 && strcmp(role, "server") != 0);
+    bool is_memif = strcmp(plan->kind->prefix, "net_memif") == 0;
+    if (is_memif &&
+        !argument_find(plan->device, "socket", plan->memif_socket, sizeof(plan->memif_socket)))
+        strcpy(plan->memif_socket, DEFAULT_MEMIF_SOCKET);
+    plan->awaits_link = plan->is_pci || (is_memif && strcmp(role, "server") != 0);
     if (plan->is_pci) {
         rte_pci_device_name(&address, plan->name, sizeof(plan->name));
         char path[128];

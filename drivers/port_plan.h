@@ -21,6 +21,7 @@ struct port_plan {
     const struct port_kind *kind;
     char device[SETTINGS_MAX_VALUE + 64]; // with the driver arguments that we add
     char name[64];                        // without any
+    char memif_socket[108];               // empty for other devices
     bool is_pci;
     bool awaits_link;
     uint16_t mtu;

@@ -14,9 +14,8 @@
 #define EXIT_USAGE 2
 #define PRELOAD_PIPELINE 256
 #define CLIENT_UDP_PORT 16379
-// A memif server's control thread unmaps a departing client's rings even while a core polls them.
-// After this much silence the server naps, and is hardly ever inside a poll.
-#define LINGER_US 30000
+// Time for the last resets to arrive: frames still in a ring are lost when the port closes.
+#define LINGER_US 10000
 
 struct session {
     struct options options;

@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 import threading
 from statistics import geometric_mean
 
@@ -213,6 +214,20 @@ def test_shrike_over_memif(start_node):
     assert generate("10.77.0.2", *flags, "--preload")["requests"] == 5000
     datagrams = generate("10.77.0.2", *flags, "--udp")
     assert datagrams["requests"] + datagrams["lost"] == 5000 and datagrams["lost"] < 500
+
+
+def test_memif_clients_may_die_in_mid_burst(start_node):
+    node = start_node(*MEMIF_SERVER, "--no-auth", "--busy-poll")
+    # On one CPU, DPDK's thread that unmaps the rings interrupts the core that is using them.
+    for thread in os.listdir(f"/proc/{node.pid}/task"):
+        os.sched_setaffinity(int(thread), CPUS[:1])
+    flags = [*MEMIF_CLIENT, "--keys", "50", "--connections", "512",
+             "--command", "SET k<key> <value:1000>"]
+    for _ in range(10):
+        with subprocess.Popen([GEN, "--server", "10.77.0.2", *flags]) as client:
+            time.sleep(0.3)
+            client.kill()
+    assert generate("10.77.0.2", *flags, "--requests", 100)["requests"] == 100
 
 
 @pytest.mark.parametrize("server_flags, client_flags", [
