@@ -10,7 +10,7 @@
 #include "engine/client.h"
 #include "engine/datagram.h"
 
-#define SMALLEST_STORE ((size_t)12 << 20)
+#define SMALLEST_STORE ((size_t)10 << 20)
 // A core has one batch at most in each inbox.
 #define INBOX_SLOTS (2 * SETTINGS_MAX_CORES)
 

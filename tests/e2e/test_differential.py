@@ -37,7 +37,7 @@ def test_one_family_alone(start_node, reference, family):
 
 def test_a_command_that_a_full_node_refuses_changes_nothing(start_node, reference):
     node = start_node("--maxmemory-policy", "noeviction", transport="listen", cores=2,
-                      memory="70mb")
+                      memory="64mb")
     pair, draw = Pair(node, reference, f"seed {SEED}"), Draw(SEED)
     generators = generators_of(set(FAMILIES) - {server, transactions})
     ballast = [f"ballast:{number}" for number in range(200)]
