@@ -3,18 +3,24 @@
 #include "commands/ttl.h"
 #include "store/string_value.h"
 
+ALWAYS_INLINE void reply_stored(struct reply *reply, const struct key *key)
+{
+    const struct entry *entry = key->entry;
+    if (LIKELY(!entry->rooted))
+        reply_bulk(reply, (struct bytes){entry_value(entry), entry_value_length(entry)});
+    else
+        reply_blob(reply, &key->store->arena, *entry->root);
+}
+
 // False if it replied WRONGTYPE.
 ALWAYS_INLINE bool reply_string(struct call *call, const struct key *key)
 {
     if (!call_expect_type(call, key, TYPE_STRING))
         return false;
-    const struct entry *entry = key->entry;
-    if (entry == NULL)
-        reply_null(&call->reply);
-    else if (LIKELY(!entry->rooted))
-        reply_bulk(&call->reply, (struct bytes){entry_value(entry), entry_value_length(entry)});
+    if (key->entry != NULL)
+        reply_stored(&call->reply, key);
     else
-        reply_blob(&call->reply, &key->store->arena, *entry->root);
+        reply_null(&call->reply);
     return true;
 }
 
@@ -193,7 +199,7 @@ static void run_mget(struct call *call)
     reply_array(&call->reply, call->argc - 1);
     for (struct key *key; (key = key_walk_next(&walk, KEY_READ)) != NULL;) {
         if (key->entry != NULL && key->entry->type == TYPE_STRING)
-            reply_value(&call->reply, string_get(key));
+            reply_stored(&call->reply, key);
         else
             reply_null(&call->reply);
     }
