@@ -89,8 +89,6 @@ static size_t contributing_count(const struct algebra *algebra)
 static bool gather(struct algebra *algebra, struct collection *names,
                    const struct source_walk *walk, bool is_first, struct rope_place *finger)
 {
-    if (!draft_reserve_put(&algebra->draft, names, walk->name.bytes.length, sizeof(double)))
-        return false;
     struct lookup lookup;
     if (walk->is_hashed && names->tree.tag == ENCODING_HASHED) {
         lookup.key = walk->key;
@@ -103,6 +101,10 @@ static bool gather(struct algebra *algebra, struct collection *names,
     } else {
         collection_find(names, walk->name, &lookup);
     }
+    // A new total takes the place of the old one.
+    if (!lookup.found &&
+        !draft_reserve_put(&algebra->draft, names, walk->name.bytes.length, sizeof(double)))
+        return false;
     double score = walk->score;
     if (names->type == TYPE_SET) {
         if (!lookup.found)

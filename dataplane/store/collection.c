@@ -52,8 +52,8 @@ struct value collection_name(const struct collection *collection, const struct c
     if (collection->tree.tag == ENCODING_INTEGERS)
         return value_of_bytes(
             (struct bytes){room->bytes, decimal_format(room->bytes, cell_integer(cell))});
-    cell_key(collection->tree.rope.arena, cell, encoding_lead_length(collection->tree.tag), room);
-    return room->name;
+    return cell_key(collection->tree.rope.arena, cell, encoding_lead_length(collection->tree.tag),
+                    room);
 }
 
 bool collection_find(const struct collection *collection, struct value name, struct lookup *lookup)

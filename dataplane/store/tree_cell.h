@@ -85,7 +85,11 @@ ALWAYS_INLINE void tree_key_set(struct tree_key *key, uint64_t lead, size_t lead
                                 struct value name)
 {
     size_t count = MIN(name.bytes.length, TREE_KEY_INLINE - lead_length);
-    key->name = name;
+    // By parts: a whole copy reads across the stores that made the name, and stalls.
+    key->name.bytes.data = name.bytes.data;
+    key->name.bytes.length = name.bytes.length;
+    key->name.arena = name.arena;
+    key->name.blob = name.blob;
     key->length = lead_length + count;
     key->is_long = count < name.bytes.length;
     store_u64(key->bytes, htobe64(lead));
@@ -125,16 +129,18 @@ static inline uint64_t cell_lead(const struct cell *cell)
     return lead;
 }
 
-// A short name points into `key`.
-static inline void cell_key(struct arena *arena, const struct cell *cell, size_t lead_length,
-                            struct tree_key *key)
+// Returns the name, which points into `key` if it is short.
+static inline struct value cell_key(struct arena *arena, const struct cell *cell,
+                                    size_t lead_length, struct tree_key *key)
 {
     key->length = cell_copy_key(cell, 0, key->bytes) - key->bytes;
     key->is_long = cell->name_blob != 0;
-    key->name =
+    struct value name =
         key->is_long
             ? value_of_blob(arena, cell->name_blob)
             : value_of_bytes((struct bytes){key->bytes + lead_length, key->length - lead_length});
+    key->name = name;
+    return name;
 }
 
 static inline struct value cell_value(struct arena *arena, const struct cell *cell)
