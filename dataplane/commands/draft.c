@@ -2,6 +2,9 @@
 
 #include "commands/collection_key.h"
 
+// More than a short element can take, even if it changes the encoding. Saves working that out.
+#define AMPLE_FOR_SHORT_PUT ((size_t)1 << 20)
+
 struct draft draft_start(struct call *call, const struct key *key)
 {
     struct store *store = key->store;
@@ -31,7 +34,9 @@ bool draft_reserve_put(struct draft *draft, const struct collection *collection,
                        size_t value_length)
 {
     if (LIKELY(call_check_count(draft->call, collection_count(collection) + 1)))
-        return draft_reserve(draft,
+        return (name_length + value_length <= TREE_CELL_INLINE &&
+                arena_reserve(&draft->store->arena, draft->entry_room + AMPLE_FOR_SHORT_PUT)) ||
+               draft_reserve(draft,
                              collection_room(collection, tree_load_of(name_length, value_length)));
     abandon(draft);
     return false;

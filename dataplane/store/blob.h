@@ -35,6 +35,15 @@ static inline struct value value_of_blob(struct arena *arena, arena_ref blob)
     return (struct value){{NULL, node_at(arena, blob)->weight}, arena, blob};
 }
 
+// By parts: a whole copy reads across the stores that have just made the value, and stalls.
+ALWAYS_INLINE void value_assign(struct value *to, struct value from)
+{
+    to->bytes.data = from.bytes.data;
+    to->bytes.length = from.bytes.length;
+    to->arena = from.arena;
+    to->blob = from.blob;
+}
+
 // The range lies within the value.
 struct value_reader value_read(struct value value, size_t offset, size_t length);
 // The next contiguous piece; empty at the end.

@@ -5,8 +5,9 @@
 #define HASH_PIECE 1024
 
 // A long name is hashed in pieces, so that it hashes alike in a request and in a blob.
-static NEVER_INLINE uint64_t hash_in_pieces(uint64_t seed, struct value name)
+static NEVER_INLINE uint64_t hash_in_pieces(uint64_t seed, const struct value *whole)
 {
+    struct value name = *whole;
     char piece[HASH_PIECE];
     for (size_t offset = 0; offset < name.bytes.length; offset += HASH_PIECE) {
         size_t length = MIN(name.bytes.length - offset, HASH_PIECE);
@@ -20,9 +21,10 @@ bool encoding_key(enum encoding encoding, uint64_t seed, struct value name, stru
 {
     uint64_t lead = 0;
     if (encoding == ENCODING_HASHED) {
+        value_assign(&key->name, name);
         lead = LIKELY(name.blob == 0 && name.bytes.length <= HASH_PIECE)
                    ? index_hash(seed, name.bytes)
-                   : hash_in_pieces(seed, name);
+                   : hash_in_pieces(seed, &key->name);
     } else if (encoding == ENCODING_INTEGERS) {
         int64_t number;
         if (name.blob != 0 || !decimal_parse(name.bytes, &number))
@@ -59,7 +61,7 @@ struct value collection_name(const struct collection *collection, const struct c
 bool collection_find(const struct collection *collection, struct value name, struct lookup *lookup)
 {
     const struct tree *tree = &collection->tree;
-    lookup->name = name;
+    value_assign(&lookup->name, name);
     lookup->fits = encoding_key(tree->tag, collection->seed, name, &lookup->key);
     if (!lookup->fits)
         lookup->found = false;

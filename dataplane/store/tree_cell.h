@@ -85,18 +85,14 @@ ALWAYS_INLINE void tree_key_set(struct tree_key *key, uint64_t lead, size_t lead
                                 struct value name)
 {
     size_t count = MIN(name.bytes.length, TREE_KEY_INLINE - lead_length);
-    // By parts: a whole copy reads across the stores that made the name, and stalls.
-    key->name.bytes.data = name.bytes.data;
-    key->name.bytes.length = name.bytes.length;
-    key->name.arena = name.arena;
-    key->name.blob = name.blob;
+    value_assign(&key->name, name);
     key->length = lead_length + count;
     key->is_long = count < name.bytes.length;
     store_u64(key->bytes, htobe64(lead));
     if (LIKELY(name.blob == 0))
         copy_short(key->bytes + lead_length, name.bytes.data, count);
     else
-        value_copy(name, 0, count, key->bytes + lead_length);
+        value_copy(key->name, 0, count, key->bytes + lead_length);
 }
 
 static inline size_t cell_key_length(const struct cell *cell)
@@ -139,7 +135,7 @@ static inline struct value cell_key(struct arena *arena, const struct cell *cell
         key->is_long
             ? value_of_blob(arena, cell->name_blob)
             : value_of_bytes((struct bytes){key->bytes + lead_length, key->length - lead_length});
-    key->name = name;
+    value_assign(&key->name, name);
     return name;
 }
 

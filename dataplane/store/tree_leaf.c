@@ -11,13 +11,20 @@ ALWAYS_INLINE uint64_t suffix_word(const struct leaf_view *view, size_t index)
     return leading_word(cell.suffix, cell.suffix_length);
 }
 
-// The first cell whose suffix starts with `word` or more. No branch depends on the data.
+// The first cell whose suffix starts with `word` or more. No branch depends on the data, and the
+// three comparisons of a step do not wait for each other.
 ALWAYS_INLINE size_t search_words(const struct leaf_view *view, uint64_t word)
 {
     size_t low = 0;
-    for (size_t left = view->count; left > 1; left -= left / 2)
-        low += -(size_t)(suffix_word(view, low + left / 2 - 1) < word) & left / 2;
-    return low + (suffix_word(view, low) < word);
+    size_t left = view->count;
+    for (size_t quarter; (quarter = left / 4) > 0; left -= 3 * quarter)
+        low += quarter * ((size_t)(suffix_word(view, low + quarter - 1) < word) +
+                          (suffix_word(view, low + 2 * quarter - 1) < word) +
+                          (suffix_word(view, low + 3 * quarter - 1) < word));
+    // One to three cells are left.
+    return low + (suffix_word(view, low) < word) +
+           ((left > 1) & (suffix_word(view, low + left / 2) < word)) +
+           ((left > 2) & (suffix_word(view, low + left - 1) < word));
 }
 
 bool leaf_search(struct arena *arena, const struct node *leaf, const struct tree_key *key,
