@@ -62,12 +62,11 @@ bool collection_find(const struct collection *collection, struct value name, str
 {
     const struct tree *tree = &collection->tree;
     value_assign(&lookup->name, name);
+    lookup->place = (struct rope_place){0};
     lookup->fits = encoding_key(tree->tag, collection->seed, name, &lookup->key);
-    if (!lookup->fits) {
-        lookup->place = (struct rope_place){0};
-        return lookup->found = false;
-    }
-    if (tree->tag == ENCODING_LISTED || tree->tag == ENCODING_SCORED)
+    if (!lookup->fits)
+        lookup->found = false;
+    else if (tree->tag == ENCODING_LISTED || tree->tag == ENCODING_SCORED)
         lookup->found =
             tree_seek_name(tree, &lookup->key, encoding_lead_length(tree->tag), &lookup->place);
     else
