@@ -146,10 +146,9 @@ static bool find_memory(struct call *call)
     bool may_evict = call->server->settings->evict;
     bool found = true;
     pin_keys(call, true);
-    for (store_set stores = call->short_stores; stores != 0 && found; stores &= stores - 1) {
-        unsigned core = __builtin_ctzll(stores);
-        found = store_make_room(call->server->stores[core], call->wanted_bytes[core], may_evict);
-    }
+    FOR_EACH_STORE (owner, call->short_stores)
+        found = found &&
+                store_make_room(call->server->stores[owner], call->wanted_bytes[owner], may_evict);
     if (call->short_stores == 0)
         found = buffer_supply_fill(call->supply, call->wanted_buffer_bytes, may_evict);
     pin_keys(call, false);

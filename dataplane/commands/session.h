@@ -15,6 +15,16 @@
 // A set of stores, one bit for each core's.
 typedef uint64_t store_set;
 
+#define FOR_EACH_STORE(owner, set)                                                               \
+    for (store_set rest_ = (set), owner; rest_ != 0 && ((owner) = __builtin_ctzll(rest_), true); \
+         rest_ &= rest_ - 1)
+
+// True for no store too.
+static inline bool is_one_store(store_set stores)
+{
+    return (stores & (stores - 1)) == 0;
+}
+
 struct transaction {
     struct byte_queue queued;  // for each command: argc, then each length and its bytes
     struct byte_queue watches; // struct watch_record

@@ -22,9 +22,9 @@ static bool reserve_fanout(struct call *call, size_t push_room)
     store_set stores = call->route->stores;
     size_t bytes[SETTINGS_MAX_CORES];
     memset(bytes, 0, call->server->core_count * sizeof(*bytes));
-    for (store_set rest = stores; rest != 0; rest &= rest - 1)
-        bytes[__builtin_ctzll(rest)] = push_room;
-    if (stores & (stores - 1)) {
+    FOR_EACH_STORE (owner, stores)
+        bytes[owner] = push_room;
+    if (!is_one_store(stores)) {
         for (size_t i = FANOUT_FIRST_KEY; i < call->argc; i++)
             bytes[server_core_of(call->server, call->argv[i])] += each;
     } else {

@@ -24,7 +24,7 @@ bool division_is_due(const struct core *core, const struct client *client,
 {
     store_set stores = request->route.stores;
     size_t key_count = request->argc - request->route.command->keys.first;
-    if (stores == 0 || key_count <= ((stores & (stores - 1)) ? SHARED_MIN_KEYS : PART_MAX_KEYS))
+    if (stores == 0 || key_count <= (is_one_store(stores) ? PART_MAX_KEYS : SHARED_MIN_KEYS))
         return false;
     // Parts must all succeed or all fail alike: so no key may be refused, nor memory run out.
     for (size_t i = 0; i < request->argc; i++) {

@@ -107,15 +107,6 @@ static void run_inbox(struct core *core, unsigned owner, unsigned count)
     store_set_time(store, core->now_ms);
 }
 
-#define FOR_EACH_STORE(owner, set)                                                               \
-    for (store_set rest_ = (set), owner; rest_ != 0 && ((owner) = __builtin_ctzll(rest_), true); \
-         rest_ &= rest_ - 1)
-
-static bool is_one_store(store_set stores)
-{
-    return (stores & (stores - 1)) == 0;
-}
-
 // What touches one store need only follow the steps that have begun on several.
 static void order_enter(struct engine *engine, bool spans_stores)
 {
