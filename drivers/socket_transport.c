@@ -100,7 +100,7 @@ static void stream_fail(struct socket_transport *self, struct socket_stream *soc
     bool is_owned = socket->state != SOCKET_CLOSING;
     stream_release(self, socket);
     if (is_owned)
-        self->transport.handler->failed(self->transport.handler, &socket->stream, error);
+        STREAM_CALL(self->transport.handler, failed, &socket->stream, error);
 }
 
 // Callbacks run only in poll, so what happens elsewhere waits in a list.
@@ -186,12 +186,12 @@ static void stream_read(struct socket_transport *self, struct socket_stream *soc
         socket->has_ended = true;
         stream_watch(self, socket);
         if (socket->state == SOCKET_OPEN)
-            handler->ended(handler, &socket->stream);
+            STREAM_CALL(handler, ended, &socket->stream);
         else if (socket->stream.out.length == 0)
             stream_release(self, socket);
     } else if (socket->state == SOCKET_OPEN) {
         self->input_used += (size_t)length;
-        handler->received(handler, &socket->stream, (struct bytes){at, (size_t)length});
+        STREAM_CALL(handler, received, &socket->stream, (struct bytes){at, (size_t)length});
     }
 }
 
@@ -209,7 +209,7 @@ static void stream_on_event(struct socket_transport *self, struct socket_stream 
     } else if (socket->state == SOCKET_CONNECTING) {
         socket->state = SOCKET_OPEN;
         stream_schedule(self, socket);
-        self->transport.handler->opened(self->transport.handler, &socket->stream);
+        STREAM_CALL(self->transport.handler, opened, &socket->stream);
     } else {
         if ((events & EPOLLOUT) != 0) {
             socket->is_blocked = false;
@@ -224,7 +224,7 @@ static void adopt(struct socket_transport *self, int fd)
 {
     struct socket_stream *socket = stream_take(self, fd, SOCKET_OPEN);
     if (socket != NULL)
-        self->transport.handler->opened(self->transport.handler, &socket->stream);
+        STREAM_CALL(self->transport.handler, opened, &socket->stream);
 }
 
 static void adopt_arrivals(struct socket_transport *self)
@@ -270,7 +270,7 @@ static bool deliver_notices(struct socket_transport *self)
         if (socket->error != 0)
             stream_fail(self, socket, socket->error);
         else if (socket->stream.wants_drained)
-            self->transport.handler->drained(self->transport.handler, &socket->stream);
+            STREAM_CALL(self->transport.handler, drained, &socket->stream);
     }
     return had_any;
 }

@@ -18,8 +18,9 @@ struct stream {
     // The handler sets the pool and appends. The transport drops bytes once it no longer needs
     // them (TCP: when acknowledged), and clears the queue when the stream is gone.
     struct byte_queue out;
-    void *owner;        // the handler's
-    bool wants_drained; // set by the handler, to be told when `out` shrinks
+    void *owner;                    // the handler's
+    struct stream_handler *handler; // if set, it gets the callbacks in place of the transport's
+    bool wants_drained;             // set by the handler, to be told when `out` shrinks
 };
 
 // The other end of a datagram. To answer one, pass on its sender. To write first, fill in the
@@ -45,6 +46,13 @@ struct stream_handler {
     void (*datagram)(struct stream_handler *handler, struct bytes payload,
                      const struct datagram_peer *from);
 };
+
+// For transports: calls back the stream's own handler, or else the `usual` one.
+#define STREAM_CALL(usual, callback, stream, ...)                                       \
+    do {                                                                                \
+        struct stream_handler *called_ = (stream)->handler ? (stream)->handler : usual; \
+        called_->callback(called_, stream, ##__VA_ARGS__);                              \
+    } while (0)
 
 typedef void counter_visitor(void *context, const char *name, uint64_t value);
 

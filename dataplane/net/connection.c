@@ -144,5 +144,5 @@ void connection_fail(struct tcp *tcp, struct connection *connection, int error)
     tcp->current = connection;
     connection_release(tcp, connection);
     if (was_owned)
-        tcp->handler->failed(tcp->handler, &connection->stream, error);
+        STREAM_CALL(tcp->handler, failed, &connection->stream, error);
 }

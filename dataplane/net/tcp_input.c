@@ -19,13 +19,13 @@ ALWAYS_INLINE void deliver(struct tcp *tcp, struct connection *connection,
     connection->rcv_nxt += payload.length;
     connection_wake(tcp, connection);
     while (payload.length > 0 && connection->is_owned)
-        tcp->handler->received(tcp->handler, &connection->stream, frame_range_next(&payload));
+        STREAM_CALL(tcp->handler, received, &connection->stream, frame_range_next(&payload));
 }
 
 ALWAYS_INLINE void tell_drained(struct tcp *tcp, struct connection *connection)
 {
     if (connection->stream.wants_drained && connection->is_owned)
-        tcp->handler->drained(tcp->handler, &connection->stream);
+        STREAM_CALL(tcp->handler, drained, &connection->stream);
 }
 
 // RFC 7323, 4.3.
@@ -228,7 +228,7 @@ static void take_fin(struct tcp *tcp, struct connection *connection)
         enter_time_wait(tcp, connection);
     } else {
         connection_set_state(tcp, connection, TCP_STATE_CLOSE_WAIT);
-        tcp->handler->ended(tcp->handler, &connection->stream);
+        STREAM_CALL(tcp->handler, ended, &connection->stream);
     }
 }
 

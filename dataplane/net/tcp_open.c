@@ -176,7 +176,7 @@ bool tcp_establish(struct tcp *tcp, struct connection *connection, const struct 
     connection_set_state(tcp, connection,
                          connection->is_owned ? TCP_STATE_ESTABLISHED : TCP_STATE_FIN_WAIT_1);
     if (connection->is_owned)
-        tcp->handler->opened(tcp->handler, &connection->stream);
+        STREAM_CALL(tcp->handler, opened, &connection->stream);
     return connection->state != TCP_STATE_CLOSED;
 }
 
