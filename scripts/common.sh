@@ -25,6 +25,17 @@ is_installed() {
     [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]]
 }
 
+apt_as_root() {
+    find_root "apt-get $1"
+    "${AS_ROOT[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120 \
+        "$@" >&2
+}
+
+# One broken source fails the update, though Debian's own lists arrive.
+update_package_lists() {
+    apt_as_root update || true
+}
+
 # Installs those of the named Debian packages that are missing.
 install_packages() {
     if ! command -v dpkg-query >/dev/null; then
@@ -38,11 +49,8 @@ install_packages() {
     ((${#missing[@]} > 0)) || return 0
     find_root "installing ${missing[*]}"
     echo "Installing ${missing[*]}" >&2
-    local apt=("${AS_ROOT[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq
-        -o DPkg::Lock::Timeout=120)
-    # One broken source fails the update, though Debian's own lists arrive.
-    "${apt[@]}" update >&2 || true
-    "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2
+    update_package_lists
+    apt_as_root install -y --no-install-recommends "${missing[@]}"
 }
 
 # Puts Debian's Redis server on PATH. The redis-server package would also start a service, but it
@@ -52,6 +60,32 @@ provide_redis_server() {
     mkdir -p "$ROOT/build/tools"
     ln -sf /usr/bin/redis-check-rdb "$ROOT/build/tools/redis-server"
     PATH=$ROOT/build/tools:$PATH
+}
+
+# provide_programs PACKAGE PATH...
+# Puts programs of a Debian package on PATH without installing it, which would start its service.
+# Each PATH is a file in the package, such as usr/bin/etcd. The libraries must be installed.
+provide_programs() {
+    local package=$1 tools=$ROOT/build/tools program missing=()
+    shift
+    [[ $PATH == "$tools":* ]] || PATH=$tools:$PATH
+    for program; do
+        [[ -x /$program ]] && mkdir -p "$tools" && ln -sf "/$program" "$tools"
+        command -v "${program##*/}" >/dev/null || missing+=("./$program")
+    done
+    ((${#missing[@]} > 0)) || return 0
+    command -v apt-get >/dev/null || die "this is not Debian, so install $package first"
+    echo "Unpacking $package into build/tools" >&2
+    local scratch
+    mkdir -p "$tools"
+    scratch=$(mktemp -d "$tools/unpack.XXXXXX")
+    (
+        trap 'rm -rf "$scratch"' EXIT
+        cd "$scratch" || exit
+        download=(apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$package")
+        "${download[@]}" 2>/dev/null || { update_package_lists && "${download[@]}"; } || exit
+        dpkg-deb --fsys-tarfile ./*.deb | tar -x "${missing[@]}" && mv "${missing[@]}" "$tools"
+    ) || die "cannot unpack $package"
 }
 
 # configure FOLDER [meson options]
