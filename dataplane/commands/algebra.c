@@ -1,5 +1,7 @@
 #include "commands/algebra.h"
 
+#include "store/zset_sort.h"
+
 // The scratch memory holds the sources, and then a bit for each member that tells if it is kept.
 #define SOURCES_SIZE (ALGEBRA_MAX_KEYS * sizeof(struct source))
 #define VERDICT_BITS ((CALL_SCRATCH_SIZE - SOURCES_SIZE) * 8)
@@ -148,14 +150,6 @@ static bool fill_names(struct algebra *algebra, struct collection *names)
     return true;
 }
 
-static struct collection hashed_at(const struct algebra *algebra, enum value_type type,
-                                   arena_ref *root)
-{
-    struct collection collection = collection_at(algebra->draft.store, type, root, 0);
-    collection.tree.tag = ENCODING_HASHED;
-    return collection;
-}
-
 static bool insert_member(struct draft *draft, const struct collection *zset, struct value name,
                           double score)
 {
@@ -179,18 +173,12 @@ static bool fill_zset(struct algebra *algebra, const struct collection *zset, bo
         }
         return true;
     }
-    struct collection totals = hashed_at(algebra, TYPE_HASH, &algebra->totals);
+    struct collection totals = draft_hashed(&algebra->draft, TYPE_HASH, &algebra->totals);
     if (!fill_names(algebra, &totals))
         return false;
-    if (algebra->totals == 0)
-        return true;
-    struct tree_walk walk = tree_walk_from(&totals.tree, tree_gap(&totals.tree, 0));
-    for (size_t left = collection_count(&totals); left > 0; left--) {
-        struct cell cell = tree_walk_next(&walk, RIGHT);
-        struct tree_key room;
-        double score;
-        memcpy(&score, cell.value, sizeof(score));
-        if (!insert_member(&algebra->draft, zset, collection_name(&totals, &cell, &room), score))
+    struct zset_sort sort;
+    for (zset_sort_start(&sort, &totals); zset_sort_next(&sort);) {
+        if (!insert_member(&algebra->draft, zset, sort.name, sort.score))
             return false;
     }
     return true;
@@ -244,7 +232,7 @@ static bool prepare(struct algebra *algebra, const struct key *home)
     algebra->draft = draft_start(algebra->call, home);
     if (!wants_excluded(algebra))
         return true;
-    struct collection excluded = hashed_at(algebra, TYPE_SET, &algebra->excluded);
+    struct collection excluded = draft_hashed(&algebra->draft, TYPE_SET, &algebra->excluded);
     if (!fill_union(algebra, 1, &excluded))
         return false;
     algebra->source_count = 1;

@@ -21,6 +21,15 @@ static inline struct collection draft_collection(struct draft *draft, enum value
     return collection_at(draft->store, type, &draft->root, 0);
 }
 
+// Another tree in the draft's store, in ENCODING_HASHED. The caller discards it.
+static inline struct collection draft_hashed(const struct draft *draft, enum value_type type,
+                                             arena_ref *root)
+{
+    struct collection collection = collection_at(draft->store, type, root, 0);
+    collection.tree.tag = ENCODING_HASHED;
+    return collection;
+}
+
 // These reserve for the next step, and for the key. After false the draft is gone, and the call has
 // to return.
 bool draft_reserve(struct draft *draft, size_t bytes);

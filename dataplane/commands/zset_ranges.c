@@ -3,6 +3,7 @@
 #include "commands/draft.h"
 #include "commands/families.h"
 #include "resp/real.h"
+#include "store/zset_sort.h"
 
 enum range_kind {
     BY_RANK,
@@ -126,6 +127,23 @@ static struct index_range ranks_of_query(const struct collection *zset, const st
         ranks.first + (query->is_reversed ? ranks.count - skipped - count : skipped), count};
 }
 
+// False if the draft is gone.
+static bool add_index(struct draft *draft, struct collection *zset)
+{
+    arena_ref root = 0;
+    struct collection index = draft_hashed(draft, TYPE_HASH, &root);
+    struct zset_sort sort;
+    for (zset_sort_start(&sort, zset); zset_sort_next(&sort);) {
+        if (!draft_reserve_put(draft, &index, sort.name.bytes.length, sizeof(sort.score))) {
+            node_discard(&draft->store->arena, root);
+            return false;
+        }
+        zset_index_put(&index, sort.name, sort.score);
+    }
+    zset_finish(zset, root);
+    return true;
+}
+
 static void store_range(struct call *call, const struct collection *zset, struct index_range ranks)
 {
     struct key key = call_key(call, 1, KEY_WRITE);
@@ -141,6 +159,8 @@ static void store_range(struct call *call, const struct collection *zset, struct
                 return;
             zset_append(&result, name, cell_score(&cell));
         }
+        if (zset_needs_index(&result) && !add_index(&draft, &result))
+            return;
     }
     draft_store(&draft, &key, TYPE_ZSET);
 }

@@ -1,4 +1,4 @@
-#include "store/id_ends.h"
+#include "store/id_unpack.h"
 
 #include <sys/param.h>
 
@@ -162,20 +162,11 @@ void id_block_read(const struct id_block *block, size_t first, size_t count, int
     size_t after = block->block.count - first - count;
     if (first <= after) {
         uint64_t dense = walk_in(block, &codec, LEFT, first);
-        unsigned bit = block->block.start + first * codec.width;
         ids[0] = expand(&codec, dense);
-        for (size_t i = 1; i < count; i++, bit += codec.width) {
-            dense -= step_read(block, &codec, bit);
-            ids[i] = expand(&codec, dense);
-        }
+        id_unpack(block, LEFT, dense, block->block.start + first * codec.width, count - 1, ids + 1);
     } else {
         uint64_t dense = walk_in(block, &codec, RIGHT, after);
-        unsigned bit = block->block.end - after * codec.width;
         ids[count - 1] = expand(&codec, dense);
-        for (size_t i = count - 1; i-- > 0;) {
-            bit -= codec.width;
-            dense += step_read(block, &codec, bit);
-            ids[i] = expand(&codec, dense);
-        }
+        id_unpack(block, RIGHT, dense, block->block.end - after * codec.width, count - 1, ids);
     }
 }

@@ -4,10 +4,11 @@ store_sources = files(
 
   'blob.c', 'rope.c', 'string_value.c',
 
-  'block_pack.c', 'id_block.c', 'id_selection.c', 'list_ends.c', 'list_middle.c', 'text_block.c',
+  'block_pack.c', 'id_block.c', 'id_selection.c', 'id_unpack.c', 'list_ends.c', 'list_middle.c',
+  'text_block.c',
 
   'collection.c', 'prefetch_tree.c', 'tree_change.c', 'tree_check.c', 'tree_inner.c', 'tree_leaf.c',
-  'tree_search.c', 'zset.c',
+  'tree_search.c', 'zset.c', 'zset_sort.c',
 )
 
 store = declare_dependency(

@@ -69,12 +69,11 @@ static struct bytes score_bytes(const double *score)
     return (struct bytes){(const char *)score, sizeof(*score)};
 }
 
-static void index_member(const struct collection *zset, struct value name, double score)
+void zset_index_put(struct collection *index, struct value name, double score)
 {
-    struct collection index = zset_index(zset);
     struct lookup lookup;
-    collection_find(&index, name, &lookup);
-    collection_put(&index, &lookup, score_bytes(&score));
+    collection_find(index, name, &lookup);
+    collection_put(index, &lookup, score_bytes(&score));
 }
 
 // The index is empty.
@@ -83,11 +82,12 @@ static void fill_index(const struct collection *zset)
     size_t count = collection_count(zset);
     if (count == 0)
         return;
+    struct collection index = zset_index(zset);
     struct tree_walk walk = tree_walk_from(&zset->tree, tree_gap(&zset->tree, 0));
     for (; count > 0; count--) {
         struct cell cell = tree_walk_next(&walk, RIGHT);
         struct tree_key room;
-        index_member(zset, collection_name(zset, &cell, &room), cell_score(&cell));
+        zset_index_put(&index, collection_name(zset, &cell, &room), cell_score(&cell));
     }
 }
 
@@ -119,18 +119,14 @@ static bool outgrows_small(const struct collection *zset, struct value new_name)
                                   collection_count(zset) == SMALL_MAX_MEMBERS);
 }
 
-void zset_append(struct collection *zset, struct value name, double score)
+void zset_append(const struct collection *zset, struct value name, double score)
 {
-    if (outgrows_small(zset, name))
-        add_index(zset, 0);
     struct tree_key key;
     member_key(score, name, &key);
     tree_insert(&zset->tree, tree_gap(&zset->tree, collection_count(zset)), &key, BYTES(""));
-    if (zset->pair != NULL)
-        index_member(zset, name, score);
 }
 
-void zset_finish(struct collection *zset, arena_ref index)
+bool zset_needs_index(const struct collection *zset)
 {
     size_t count = collection_count(zset);
     bool is_small = count <= SMALL_MAX_MEMBERS;
@@ -138,10 +134,15 @@ void zset_finish(struct collection *zset, arena_ref index)
         struct cell cell = tree_cell(tree_gap(&zset->tree, rank));
         is_small = cell_key_length(&cell) <= sizeof(uint64_t) + SMALL_MAX_LENGTH;
     }
-    if (is_small)
-        node_discard(zset->tree.rope.arena, index);
-    else
+    return !is_small;
+}
+
+void zset_finish(struct collection *zset, arena_ref index)
+{
+    if (zset_needs_index(zset))
         add_index(zset, index);
+    else
+        node_discard(zset->tree.rope.arena, index);
 }
 
 static void sweep(const struct collection *zset)

@@ -49,13 +49,15 @@ bool zset_confirm(const struct collection *zset, const struct cell *cell, double
 // These two take a result of zset_find that is still fresh.
 size_t zset_rank(const struct collection *zset, const struct member *member);
 void zset_put(struct collection *zset, struct member *member, double score);
-// The name is new, and sorts after all members.
-void zset_append(struct collection *zset, struct value name, double score);
 
 // To make a whole set: insert distinct names in an empty one, which may then be read in order, and
 // finish it for any other use. `index` is a tree in ENCODING_HASHED of the same names and their
 // scores, not attached, which the set takes over. It may be 0 for a set that needs none.
 void zset_insert(const struct collection *zset, struct value name, double score);
+// The same for a member that sorts after all the others.
+void zset_append(const struct collection *zset, struct value name, double score);
+bool zset_needs_index(const struct collection *zset);
+void zset_index_put(struct collection *index, struct value name, double score);
 void zset_finish(struct collection *zset, arena_ref index);
 
 bool zset_remove(const struct collection *zset, struct value name);

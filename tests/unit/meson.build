@@ -11,6 +11,7 @@ unit_tests = {
   'reply_reader': [resp],
   'workload': [workloads],
   'collection': [store],
+  'id_unpack': [store],
   'list': [store],
   'request': [resp],
   'store': [store],
