@@ -153,8 +153,7 @@ static bool fill_names(struct algebra *algebra, struct collection *names)
 static bool insert_member(struct draft *draft, const struct collection *zset, struct value name,
                           double score)
 {
-    if (!draft_reserve(draft, tree_room(&draft->store->arena, draft->root,
-                                        tree_load_of(name.bytes.length, 0))))
+    if (!draft_reserve_member(draft, name.bytes.length))
         return false;
     zset_insert(zset, name, score);
     return true;

@@ -42,6 +42,12 @@ bool draft_reserve_put(struct draft *draft, const struct collection *collection,
     return false;
 }
 
+bool draft_reserve_member(struct draft *draft, size_t name_length)
+{
+    return draft_reserve(
+        draft, tree_room(&draft->store->arena, draft->root, tree_load_of(name_length, 0)));
+}
+
 void draft_store(struct draft *draft, struct key *key, enum value_type type)
 {
     struct arena *arena = &draft->store->arena;

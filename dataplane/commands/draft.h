@@ -36,6 +36,8 @@ bool draft_reserve(struct draft *draft, size_t bytes);
 // To put one element in a collection of the draft's store.
 bool draft_reserve_put(struct draft *draft, const struct collection *collection, size_t name_length,
                        size_t value_length);
+// To put one member in the draft, a sorted set that is not finished.
+bool draft_reserve_member(struct draft *draft, size_t name_length);
 
 // Replaces the key, and replies with the count.
 void draft_store(struct draft *draft, struct key *key, enum value_type type);

@@ -155,9 +155,9 @@ static void store_range(struct call *call, const struct collection *zset, struct
             struct cell cell = tree_walk_next(&walk, RIGHT);
             struct tree_key room;
             struct value name = collection_name(zset, &cell, &room);
-            if (!draft_reserve_put(&draft, &result, name.bytes.length, 0))
+            if (!draft_reserve_member(&draft, name.bytes.length))
                 return;
-            zset_append(&result, name, cell_score(&cell));
+            zset_insert(&result, name, cell_score(&cell));
         }
         if (zset_needs_index(&result) && !add_index(&draft, &result))
             return;

@@ -37,6 +37,8 @@ bool tree_seek(const struct tree *tree, const struct tree_key *key, struct rope_
 // above this one, or has no leaf.
 bool tree_seek_onward(const struct tree *tree, const struct tree_key *key,
                       struct rope_place *place);
+// Whether every cell is below the key. `end` is the last gap.
+bool tree_is_below(const struct tree *tree, struct rope_place end, const struct tree_key *key);
 // Looks at each cell for the key's name, whatever its lead, and else gives the gap at the end.
 // No key in the tree is long, and no value is in a blob.
 bool tree_seek_name(const struct tree *tree, const struct tree_key *key, size_t lead_length,

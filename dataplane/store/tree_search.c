@@ -39,6 +39,16 @@ bool tree_seek_onward(const struct tree *tree, const struct tree_key *key, struc
     return tree_seek(tree, key, place);
 }
 
+bool tree_is_below(const struct tree *tree, struct rope_place end, const struct tree_key *key)
+{
+    if (end.leaf == NULL)
+        return true;
+    struct leaf_view view = leaf_view(end.leaf);
+    int order = tree_key_against_prefix(key, view.prefix, view.info.prefix_length);
+    struct cell last = leaf_cell(&view, end.offset - 1);
+    return order != 0 ? order > 0 : tree_key_against_suffix(tree->rope.arena, key, &last) > 0;
+}
+
 struct node *tree_next_leaf(const struct tree *tree, const struct node *leaf, enum side side)
 {
     struct node *next = rope_neighbour(&tree->rope, leaf, side);

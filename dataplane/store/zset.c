@@ -106,7 +106,7 @@ static NEVER_INLINE void add_index(struct collection *zset, arena_ref index)
         fill_index(zset);
 }
 
-void zset_insert(const struct collection *zset, struct value name, double score)
+static void insert_member(const struct collection *zset, struct value name, double score)
 {
     struct tree_key key;
     member_key(score, name, &key);
@@ -119,11 +119,14 @@ static bool outgrows_small(const struct collection *zset, struct value new_name)
                                   collection_count(zset) == SMALL_MAX_MEMBERS);
 }
 
-void zset_append(const struct collection *zset, struct value name, double score)
+void zset_insert(const struct collection *zset, struct value name, double score)
 {
     struct tree_key key;
     member_key(score, name, &key);
-    tree_insert(&zset->tree, tree_gap(&zset->tree, collection_count(zset)), &key, BYTES(""));
+    struct rope_place gap = tree_gap(&zset->tree, collection_count(zset));
+    if (UNLIKELY(!tree_is_below(&zset->tree, gap, &key)))
+        gap = tree_bound(&zset->tree, &key, LEFT);
+    tree_insert(&zset->tree, gap, &key, BYTES(""));
 }
 
 bool zset_needs_index(const struct collection *zset)
@@ -178,7 +181,7 @@ void zset_put(struct collection *zset, struct member *member, double score)
         add_index(zset, 0);
         zset_find(zset, name, member);
     }
-    zset_insert(zset, name, score);
+    insert_member(zset, name, score);
     if (zset->pair != NULL) {
         struct collection index = zset_index(zset);
         collection_put(&index, &member->lookup, score_bytes(&score));

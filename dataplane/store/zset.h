@@ -53,9 +53,8 @@ void zset_put(struct collection *zset, struct member *member, double score);
 // To make a whole set: insert distinct names in an empty one, which may then be read in order, and
 // finish it for any other use. `index` is a tree in ENCODING_HASHED of the same names and their
 // scores, not attached, which the set takes over. It may be 0 for a set that needs none.
+// Inserting is quickest in rising order.
 void zset_insert(const struct collection *zset, struct value name, double score);
-// The same for a member that sorts after all the others.
-void zset_append(const struct collection *zset, struct value name, double score);
 bool zset_needs_index(const struct collection *zset);
 void zset_index_put(struct collection *index, struct value name, double score);
 void zset_finish(struct collection *zset, arena_ref index);
