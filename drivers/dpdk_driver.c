@@ -86,6 +86,7 @@ static bool eal_start_for(const struct port_plan *plans, unsigned plan_count,
         .cpu = options->cores.cpus[0],
         .pci_device = plans[0].is_pci ? plans[0].device : NULL,
         .heap_size = port_size + options->cores.count * core_size,
+        .has_telemetry = options->has_telemetry,
         .verbose = options->verbose,
     };
     // Half as much again, because each large allocation is rounded up to whole pages.
@@ -128,10 +129,13 @@ static bool driver_open(struct dpdk_driver *self, const struct dpdk_options *opt
     }
     if (!self->has_port)
         return false;
+    self->driver.capture = capture_create(options->cores.count);
+    self->driver.late_memory += capture_memory_size(options->cores.count);
 
     for (unsigned core = 0; core < options->cores.count; core++) {
         struct dpdk_transport *transport = &self->cores[self->ready_count++];
         transport->port = &self->port;
+        transport->capture = self->driver.capture;
         transport->siblings = self->cores;
         transport->core = core;
         transport->core_count = options->cores.count;
@@ -161,6 +165,8 @@ static void dpdk_driver_destroy(struct driver *driver)
                                         self->cores);
     for (unsigned core = 0; core < self->ready_count; core++)
         dpdk_transport_destroy(&self->cores[core]);
+    if (self->driver.capture != NULL)
+        capture_destroy(self->driver.capture);
 
     // Drivers complain of ordinary things while they stop.
     struct log_trap trap;

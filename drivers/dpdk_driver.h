@@ -16,6 +16,7 @@ struct dpdk_options {
     size_t max_streams;     // over all cores
     uint16_t udp_port;      // 0 for no UDP; a client sends from it
     struct subnet_list udp_sources;
+    bool has_telemetry;
     bool verbose; // let DPDK log to standard error
 };
 

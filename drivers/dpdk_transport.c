@@ -83,6 +83,10 @@ static bool dpdk_poll(struct transport *transport, uint64_t now_ns)
     unsigned received = 0;
     if (has_queue(self))
         received = port_receive(self->port, (uint16_t)self->core, frames, NET_MAX_BURST);
+    if (received > 0 && capture_is_on(self->capture)) {
+        capture_stage(self->capture, self->core, frames, received);
+        capture_commit(self->capture, self->core, received);
+    }
     if (self->inbox == NULL) {
         net_poll(self->net, transport->handler, frames, received, now_ns);
         return received > 0;
@@ -193,7 +197,15 @@ static uint16_t dpdk_transmit(void *context, struct rte_mbuf **frames, uint16_t 
     struct dpdk_transport *self = context;
     uint16_t queue =
         (uint16_t)(has_queue(self) ? self->core : self->core % self->port->queue_count);
-    return count == 0 ? 0 : port_transmit(self->port, queue, frames, count);
+    if (count == 0)
+        return 0;
+    if (!capture_is_on(self->capture))
+        return port_transmit(self->port, queue, frames, count);
+    count = MIN(count, CAPTURE_MAX_BURST);
+    capture_stage(self->capture, self->core, frames, count);
+    uint16_t sent = port_transmit(self->port, queue, frames, count);
+    capture_commit(self->capture, self->core, sent);
+    return sent;
 }
 
 bool dpdk_transport_init(struct dpdk_transport *self, struct net_config config,

@@ -7,6 +7,7 @@
 #include <rte_ring.h>
 
 #include "base/counter.h"
+#include "drivers/capture.h"
 #include "drivers/port.h"
 #include "drivers/sleeper.h"
 #include "net/net.h"
@@ -16,6 +17,7 @@
 struct dpdk_transport {
     _Alignas(CACHE_LINE) struct transport transport;
     struct port *port;
+    struct capture *capture;
     struct net *net;
     struct rte_ring *inbox;          // NULL with a single core
     struct dpdk_transport *siblings; // every core's
@@ -29,8 +31,8 @@ struct dpdk_transport {
     _Alignas(CACHE_LINE) struct sleeper sleeper;
 };
 
-// `port`, `siblings`, `core` and `core_count` must be set. Completes `config` from the port.
-// Destroy the transport even if this fails.
+// `port`, `capture`, `siblings`, `core` and `core_count` must be set. Completes `config` from the
+// port. Destroy the transport even if this fails.
 bool dpdk_transport_init(struct dpdk_transport *self, struct net_config config,
                          struct failure *failure);
 void dpdk_transport_destroy(struct dpdk_transport *self);

@@ -12,6 +12,8 @@
 
 typedef void core_main(void *context, unsigned core);
 
+struct capture;
+
 struct driver_thread {
     struct driver *driver;
     pthread_t id;
@@ -23,6 +25,7 @@ struct driver {
     union endpoint endpoint; // where clients connect, if the driver listens
     size_t max_streams;      // what was asked for, or fewer if the system allows no more
     size_t late_memory;      // bytes that may become resident after the driver is created
+    struct capture *capture; // NULL on kernel sockets
 
     // Set by each kind of driver. `attach` is called on every core's thread, and may be NULL.
     void (*attach)(struct driver *driver, unsigned core);

@@ -5,6 +5,8 @@
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <rte_eal.h>
@@ -38,6 +40,33 @@ static int heap_touch(const struct rte_memseg_list *list, const struct rte_memse
     return 0;
 }
 
+static bool folder_make_own(const char *path)
+{
+    struct stat status;
+    mkdir(path, S_IRWXU);
+    return lstat(path, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
+           access(path, W_OK) == 0;
+}
+
+// The EAL refuses to start if it cannot bind the telemetry socket, as on a read-only file system
+// or where another user owns /tmp/dpdk. It gives no way to ask first, so this follows its rule.
+static bool telemetry_has_folder(void)
+{
+    const char *parent = getenv("RUNTIME_DIRECTORY");
+    if (parent == NULL)
+        parent = getuid() == 0 ? "/var/run" : getenv("XDG_RUNTIME_DIR");
+    if (parent == NULL)
+        parent = "/tmp";
+    char path[sizeof((struct sockaddr_un){0}.sun_path)];
+    if (strlen(parent) + sizeof("/dpdk/rte/dpdk_telemetry.v2:999") > sizeof(path))
+        return false;
+    snprintf(path, sizeof(path), "%s/dpdk", parent);
+    if (!folder_make_own(path))
+        return false;
+    snprintf(path, sizeof(path), "%s/dpdk/rte", parent);
+    return folder_make_own(path);
+}
+
 bool eal_start(const struct eal_options *options, struct failure *failure)
 {
     char lcores[32];
@@ -45,8 +74,10 @@ bool eal_start(const struct eal_options *options, struct failure *failure)
     snprintf(lcores, sizeof(lcores), "--lcores=0@%u", options->cpu);
     snprintf(heap, sizeof(heap), "-m%zu", howmany(options->heap_size, MB));
 
-    const char *arguments[16] = {"shrike", lcores, "--no-telemetry"};
-    int count = 3;
+    const char *arguments[16] = {"shrike", lcores};
+    int count = 2;
+    if (!options->has_telemetry || !telemetry_has_folder())
+        arguments[count++] = "--no-telemetry";
     arguments[count++] = options->verbose ? "--log-level=*:info" : "--log-level=*:error";
     // Neither way leaves a file behind, or clashes with another DPDK process.
     if (options->uses_huge_pages) {
@@ -69,7 +100,9 @@ bool eal_start(const struct eal_options *options, struct failure *failure)
     rte_openlog_stream(stderr);
     cpu_set_t affinity;
     CHECK(sched_getaffinity(0, sizeof(affinity), &affinity) == 0);
+    mode_t mask = umask(S_IRWXG | S_IRWXO); // for the telemetry socket
     bool started = rte_eal_init(count, (char **)arguments) >= 0;
+    umask(mask);
     sched_setaffinity(0, sizeof(affinity), &affinity);
     if (!started)
         return fail_with(failure, "DPDK did not start: %s; --verbose shows its log",

@@ -8,6 +8,7 @@ struct eal_options {
     const char *pci_device; // the only one to probe; NULL for none
     bool uses_huge_pages;   // they are then taken as needed
     size_t heap_size;       // without huge pages, all the memory that DPDK will have
+    bool has_telemetry;
     bool verbose;
 };
 

@@ -6,6 +6,8 @@
 
 #include "drivers/settings_driver.h"
 #include "drivers/system_memory.h"
+#include "drivers/telemetry.h"
+#include "engine/core.h"
 #include "engine/engine.h"
 
 #define MB (UINT64_C(1) << 20)
@@ -75,6 +77,7 @@ static bool node_run(struct settings *settings, struct failure *failure)
     }
 
     driver_start(driver, core_run, engine);
+    telemetry_publish(&engine->server);
     char endpoint[ENDPOINT_MAX_TEXT];
     endpoint_format(&driver->endpoint, endpoint);
     printf("ready on %s\n", endpoint);
@@ -82,6 +85,7 @@ static bool node_run(struct settings *settings, struct failure *failure)
 
     int received;
     sigwait(&stop_signals, &received);
+    telemetry_withdraw();
     engine_stop(engine);
     driver_join(driver);
     driver_destroy(driver);

@@ -31,6 +31,7 @@ static struct driver *create_on_dpdk(const struct settings *settings, struct fai
         .max_streams = settings->max_clients + SPARE_STREAMS,
         .udp_port = settings->udp_allow.count > 0 ? (uint16_t)settings->port : 0,
         .udp_sources = settings->udp_allow,
+        .has_telemetry = true,
         .verbose = settings->verbose,
     };
     return dpdk_driver_create(&options, failure);
