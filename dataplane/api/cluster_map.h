@@ -8,6 +8,8 @@
 #define CLUSTER_MAX_MEMBERS 16384
 #define CLUSTER_MAX_COPIES 3
 #define CLUSTER_MAX_NAME 63
+// The most members that one member shares slots with, in any role.
+#define CLUSTER_MAX_PEERS 64
 #define MEMBER_NONE UINT16_MAX
 
 // One run of a node's dataplane. A node that restarts is a new member, which holds nothing.
@@ -26,16 +28,21 @@ struct slot_plan {
     // A move takes one copy more than usual, until the old one is dropped.
     uint16_t replicas[CLUSTER_MAX_COPIES];
     // Set only if there is no replica. It holds no data but grants the lease, so that the slot
-    // can start empty there while a cut-off primary still runs.
+    // can start empty there while a cut-off primary still runs. It may be the learner too.
     uint16_t witness;
     uint16_t learner; // is being sent a copy
     // A planned handover: the old primary, now among `replicas`. It finishes its writes and then
     // releases the slot. Without this, a new primary waits for the lease that it granted to end.
     uint16_t yielding;
+
+    // The planner's notes. Dataplanes ignore them, and they change without `epoch`.
+    uint16_t leaving;   // gives up its copy when the move ends
+    bool witness_known; // the primary has been seen to serve under this witness
 };
 
 struct cluster_map {
     uint64_t epoch; // 0 before the first map
+    uint64_t lineage; // random, and the same in all maps that descend from one first map
     uint32_t member_count;
     struct slot_plan slots[SLOT_COUNT];
     struct cluster_member members[CLUSTER_MAX_MEMBERS];

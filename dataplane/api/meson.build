@@ -3,6 +3,7 @@ inih = dependency('inih')
 api = declare_dependency(
   dependencies: [base, inih],
   link_with: static_library('api',
-    files('address.c', 'setting_types.c', 'settings.c', 'settings_files.c', 'settings_help.c',
+    files('address.c', 'setting_types.c', 'settings.c', 'settings_cluster.c',
+          'settings_files.c', 'settings_help.c',
           'settings_load.c', 'slot.c'),
     dependencies: [base, inih, xxhash]))

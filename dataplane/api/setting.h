@@ -29,7 +29,11 @@ struct setting {
 
 extern const struct setting_type setting_text, setting_switch, setting_number, setting_size,
     setting_live_number, setting_policy, setting_cores, setting_host, setting_gateway,
-    setting_subnets, setting_constant;
+    setting_subnets, setting_constant, setting_label, setting_role, setting_urls;
+
+// Copies the list's next item and steps past it. False at the end.
+bool setting_list_next(const char **list, char item[SETTINGS_MAX_VALUE]);
+void setting_list_append(char *text, const char *format, ...) PRINTF_LIKE(2);
 
 void settings_set_defaults(struct settings *settings);
 // Fills in the limits that the user left to `memory`.
@@ -38,4 +42,4 @@ void settings_derive_limits(struct settings *settings);
 bool setting_fail_unknown(struct bytes name, const char *dashes, struct failure *failure);
 
 bool settings_read_config(struct settings *settings, const char *path, struct failure *failure);
-bool settings_read_password(struct settings *settings, struct failure *failure);
+bool settings_check_cluster(struct settings *settings, struct failure *failure);

@@ -11,7 +11,7 @@
 #define LIST_SEPARATORS ", \t"
 #define UNUSED __attribute__((unused))
 
-PRINTF_LIKE(2) static void list_append(char *text, const char *format, ...)
+void setting_list_append(char *text, const char *format, ...)
 {
     size_t length = strlen(text);
     if (length > 0)
@@ -22,8 +22,7 @@ PRINTF_LIKE(2) static void list_append(char *text, const char *format, ...)
     va_end(arguments);
 }
 
-// Copies the list's next item and steps past it. False at the end.
-static bool list_next(const char **list, char item[SETTINGS_MAX_VALUE])
+bool setting_list_next(const char **list, char item[SETTINGS_MAX_VALUE])
 {
     *list += strspn(*list, LIST_SEPARATORS);
     size_t length = strcspn(*list, LIST_SEPARATORS);
@@ -161,7 +160,7 @@ bool core_list_parse(const char *text, struct core_list *cores, struct failure *
 {
     struct core_list list = {0};
     char item[SETTINGS_MAX_VALUE];
-    for (const char *rest = text; list_next(&rest, item) || list.count == 0;) {
+    for (const char *rest = text; setting_list_next(&rest, item) || list.count == 0;) {
         int64_t first;
         int64_t last;
         if (!cpu_range_parse(item, &first, &last))
@@ -186,7 +185,7 @@ static void cores_format(UNUSED const struct setting *setting, const void *field
 {
     const struct core_list *cores = field;
     for (unsigned i = 0; i < cores->count; i++)
-        list_append(text, "%u", cores->cpus[i]);
+        setting_list_append(text, "%u", cores->cpus[i]);
 }
 
 static bool is_unicast(struct in_addr address)
@@ -215,7 +214,7 @@ static void subnet_append(char *text, struct subnet subnet)
 {
     char host[INET_ADDRSTRLEN];
     inet_ntop(AF_INET, &subnet.address, host, sizeof(host));
-    list_append(text, "%s/%u", host, subnet.prefix);
+    setting_list_append(text, "%s/%u", host, subnet.prefix);
 }
 
 static void host_format(UNUSED const struct setting *setting, const void *field, char *text)
@@ -246,7 +245,7 @@ static bool subnets_parse(UNUSED const struct setting *setting, void *field, con
 {
     struct subnet_list list = {0};
     char item[SETTINGS_MAX_VALUE];
-    while (list_next(&text, item)) {
+    while (setting_list_next(&text, item)) {
         if (list.count == SETTINGS_MAX_SUBNETS)
             return fail_with(failure, "list %d subnets at most", SETTINGS_MAX_SUBNETS);
         if (!subnet_parse(item, &list.subnets[list.count++], failure))

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "api/address.h"
+#include "api/cluster_map.h"
 #include "base/bytes.h"
 #include "base/failure.h"
 
@@ -12,6 +13,18 @@
 #define SETTINGS_MAX_PASSWORD 512
 #define SETTINGS_MAX_VALUE 1024
 #define SETTINGS_MAX_SLOWLOG 1024
+#define SETTINGS_MAX_URLS 7
+#define SETTINGS_MAX_URL 144
+
+enum role {
+    ROLE_NODE,
+    ROLE_PROXY,
+};
+
+struct url_list {
+    unsigned count;
+    char urls[SETTINGS_MAX_URLS][SETTINGS_MAX_URL]; // SCHEME://HOST:PORT
+};
 
 struct core_list {
     unsigned count;
@@ -46,12 +59,32 @@ struct settings {
     bool busy_poll;
     char password[SETTINGS_MAX_PASSWORD + 1]; // from --password-file; empty for none
 
+    enum role role;
+    struct url_list etcd;
+    char etcd_ca_file[SETTINGS_MAX_VALUE];
+    char etcd_cert_file[SETTINGS_MAX_VALUE];
+    char etcd_key_file[SETTINGS_MAX_VALUE];
+    char etcd_user[SETTINGS_MAX_VALUE];
+    char etcd_password_file[SETTINGS_MAX_VALUE];
+    char cluster[CLUSTER_MAX_NAME + 1];
+    char cluster_secret_file[SETTINGS_MAX_VALUE];
+    char cluster_secret[SETTINGS_MAX_PASSWORD + 1]; // from --cluster-secret-file
+    char name[CLUSTER_MAX_NAME + 1];
+    char domain[CLUSTER_MAX_NAME + 1];
+    uint64_t capacity;
+    uint64_t copies;
+
     // CONFIG SET changes these while cores read them.
     _Atomic bool evict;
     _Atomic int64_t timeout;                 // seconds before an idle client is closed; 0 for never
     _Atomic int64_t slowlog_log_slower_than; // microseconds; negative for off
     _Atomic int64_t slowlog_max_len;
 };
+
+static inline bool settings_in_cluster(const struct settings *settings)
+{
+    return settings->etcd.count > 0;
+}
 
 struct setting;
 
@@ -85,6 +118,11 @@ void settings_write_help(FILE *out);
 // The table in docs/configuration.md.
 void settings_write_markdown(FILE *out);
 
+// Reads a file that holds one line.
+bool settings_read_secret(const char *path, char secret[SETTINGS_MAX_PASSWORD + 1],
+                          struct failure *failure);
+// For the name of a cluster, a box or a failure domain.
+bool cluster_name_is_valid(const char *name);
 // Reads 4096, 512mb, 1.5GB or "1 gb". Units are powers of 1,024.
 bool size_parse(const char *text, uint64_t *size, struct failure *failure);
 // Reads 0,1 or 2-5,8.

@@ -144,9 +144,9 @@ bool settings_read_config(struct settings *settings, const char *path, struct fa
     return true;
 }
 
-bool settings_read_password(struct settings *settings, struct failure *failure)
+bool settings_read_secret(const char *path, char secret[SETTINGS_MAX_PASSWORD + 1],
+                          struct failure *failure)
 {
-    const char *path = settings->password_file;
     char buffer[MAX_FILE];
     struct bytes text = BYTES("");
     if (!text_file_read(path, buffer, &text, failure))
@@ -160,7 +160,7 @@ bool settings_read_password(struct settings *settings, struct failure *failure)
     if (password.length > SETTINGS_MAX_PASSWORD)
         return fail_with(failure, "the password in %s is over %d bytes long; use a shorter one",
                          path, SETTINGS_MAX_PASSWORD);
-    memcpy(settings->password, password.data, password.length);
-    settings->password[password.length] = '\0';
+    memcpy(secret, password.data, password.length);
+    secret[password.length] = '\0';
     return true;
 }

@@ -112,7 +112,7 @@ static bool check_auth(struct settings *settings, struct failure *failure)
     if (settings->password_file[0] != '\0') {
         if (settings->no_auth)
             return fail_with(failure, "--password-file and --no-auth exclude each other; keep one");
-        return settings_read_password(settings, failure);
+        return settings_read_secret(settings->password_file, settings->password, failure);
     }
     bool is_exposed =
         settings->device[0] != '\0' ||
@@ -148,6 +148,7 @@ enum settings_outcome settings_load(struct settings *settings, int argc, char **
     if (settings->cores.count == 0)
         choose_core(&settings->cores);
     settings_derive_limits(settings);
-    bool agree = check_network(settings, failure) && check_auth(settings, failure);
+    bool agree = check_network(settings, failure) && check_auth(settings, failure) &&
+                 settings_check_cluster(settings, failure);
     return agree ? SETTINGS_READY : SETTINGS_INVALID;
 }
