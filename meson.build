@@ -32,6 +32,7 @@ subdir('dataplane/net')
 subdir('dataplane/store')
 subdir('dataplane/commands')
 subdir('dataplane/engine')
+subdir('dataplane/peer')
 
 subdir('drivers')
 

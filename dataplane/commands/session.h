@@ -11,6 +11,22 @@
 #define SESSION_MAX_NAME 127
 #define SESSION_MAX_LIBRARY 63
 #define SESSION_MAX_LIBRARY_VERSION 31
+#define SESSION_NONCE_SIZE 16
+
+#define ERROR_MAX_CLIENTS "ERR max number of clients reached"
+
+// Which box of the cluster, if any, is at the other end. Handshakes carry these numbers.
+enum peer_kind {
+    PEER_NONE,
+    PEER_PROXY,      // shared by many clients
+    PEER_PROXY_BULK, // for those with long requests or replies
+    PEER_REPLICA,
+};
+
+static inline bool peer_is_proxy(enum peer_kind kind)
+{
+    return kind == PEER_PROXY || kind == PEER_PROXY_BULK;
+}
 
 // A set of stores, one bit for each core's.
 typedef uint64_t store_set;
@@ -50,6 +66,8 @@ struct session {
     bool in_transaction;
     bool may_pause; // a command may stop, to be run again in a later round
     bool closing;   // once the replies so far are sent
+    uint8_t peer_kind;
+    bool refusing; // a proxy's requests, until it resumes
 
     // The session's core writes these at any time, and others read them.
     _Atomic bool killed; // any core may set this one, and then its core's `has_killed`
@@ -59,6 +77,9 @@ struct session {
     store_set paused_stores; // those of `copy`, until its command has ended
     struct transaction transaction;
     struct staged_copy copy;
+    uint64_t expected_slots; // a proxy's digest of the slots that this node is primary for
+    bool is_challenged;      // to sign `nonce`
+    uint8_t nonce[SESSION_NONCE_SIZE];
 
     // Guarded by the store of the session's core.
     LIST_ENTRY(session) peers;

@@ -27,7 +27,7 @@ bool buffers_can_grow(struct core *core, size_t length)
 
 size_t client_buffered_bytes(const struct client *client)
 {
-    return client->input.length + client->stream->out.length +
+    return client->input.length + client->kept.length + client->stream->out.length +
            transaction_bytes(&client->session.transaction);
 }
 

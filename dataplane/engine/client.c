@@ -1,5 +1,6 @@
 #include "engine/client.h"
 
+#include <errno.h>
 #include <sys/param.h>
 
 #include "commands/queueing.h"
@@ -51,7 +52,7 @@ static void refuse(struct core *core, struct stream *stream)
 {
     atomic_fetch_sub(&core->server->session_count, 1);
     counter_add(&core->shared->statistics.rejected_connections, 1);
-    byte_queue_append(&stream->out, BYTES("-ERR max number of clients reached\r\n"));
+    byte_queue_append(&stream->out, BYTES("-" ERROR_MAX_CLIENTS "\r\n"));
     core->transport->ops->send(core->transport, stream);
     core->transport->ops->close(core->transport, stream);
 }
@@ -71,7 +72,8 @@ static void on_opened(struct stream_handler *handler, struct stream *stream)
         TAILQ_REMOVE(&core->unused, client, queue);
     else
         client = &core->clients[core->clients_ever_used++];
-    *client = (struct client){.stream = stream, .state = CLIENT_IDLE, .input = empty};
+    *client =
+        (struct client){.stream = stream, .state = CLIENT_IDLE, .input = empty, .kept = empty};
     stream->owner = client;
 
     struct session *session = &client->session;
@@ -87,6 +89,8 @@ static void on_opened(struct stream_handler *handler, struct stream *stream)
 
 static void forget(struct core *core, struct client *client)
 {
+    if (core->role != NULL && core->role->ops->forget != NULL)
+        core->role->ops->forget(core->role, client);
     stores_hold(core, core_home(core) | client->session.transaction.stores |
                           client->session.paused_stores);
     staged_copy_end(&client->session.copy);
@@ -94,6 +98,7 @@ static void forget(struct core *core, struct client *client)
     LIST_REMOVE(&client->session, peers);
     stores_release(core);
     byte_queue_clear(&client->input);
+    byte_queue_clear(&client->kept);
     if (core->favoured == client)
         core->favoured = NULL;
     client_set_state(core, client, CLIENT_FREE);
@@ -102,12 +107,23 @@ static void forget(struct core *core, struct client *client)
 
 static void close_client(struct core *core, struct client *client)
 {
-    core->transport->ops->close(core->transport, client->stream);
+    struct stream *stream = client->stream;
+    if (client->heir == NULL)
+        core->transport->ops->close(core->transport, stream);
     forget(core, client);
+    if (client->heir != NULL) {
+        stream->handler = client->heir;
+        stream->owner = client->heir_owner;
+        client->heir->opened(client->heir, stream);
+    }
 }
 
 static void abort_client(struct core *core, struct client *client)
 {
+    if (client->heir != NULL) {
+        client->stream->owner = client->heir_owner;
+        client->heir->failed(client->heir, client->stream, ECONNABORTED);
+    }
     core->transport->ops->abort(core->transport, client->stream);
     forget(core, client);
 }
@@ -192,6 +208,12 @@ static void regulate_input(struct core *core, struct client *client)
         client_set_state(core, client, CLIENT_WAITING);
 }
 
+static bool is_blocked(const struct core *core, const struct client *client)
+{
+    return client_is_backed_up(core, client) || client->held ||
+           (client->session.closing && client->awaits);
+}
+
 static NEVER_INLINE void receive_behind(struct core *core, struct client *client,
                                         struct bytes bytes)
 {
@@ -201,7 +223,7 @@ static NEVER_INLINE void receive_behind(struct core *core, struct client *client
         evict_client(core, client);
     } else {
         if (client->state == CLIENT_IDLE ||
-            (client->state == CLIENT_BLOCKED && !client_is_backed_up(core, client)))
+            (client->state == CLIENT_BLOCKED && !is_blocked(core, client)))
             client_set_state(core, client, CLIENT_READY);
         regulate_input(core, client);
     }
@@ -238,15 +260,16 @@ static NEVER_INLINE void settle_slowly(struct core *core, struct client *client,
                                        bool waits_for_buffers)
 {
     struct stream *stream = client->stream;
-    enum client_state state = waits_for_buffers                   ? CLIENT_WAITING
-                              : client_is_backed_up(core, client) ? CLIENT_BLOCKED
-                              : has_unread_input(client)          ? CLIENT_READY
-                                                                  : CLIENT_IDLE;
-    if (state != CLIENT_READY && !client->session.closing)
+    enum client_state state = waits_for_buffers          ? CLIENT_WAITING
+                              : is_blocked(core, client) ? CLIENT_BLOCKED
+                              : has_unread_input(client) ? CLIENT_READY
+                                                         : CLIENT_IDLE;
+    if (state != CLIENT_READY && (!client->session.closing || client->awaits))
         client_keep_input(core, client);
     if (client->broken) {
         evict_client(core, client);
-    } else if (client->session.closing || (state == CLIENT_IDLE && client->ended)) {
+    } else if (!client->awaits &&
+               (client->session.closing || (state == CLIENT_IDLE && client->ended))) {
         close_client(core, client);
     } else {
         if (core->favoured == client && !has_large_transfer(client))
@@ -282,7 +305,7 @@ static void on_ended(struct stream_handler *handler, struct stream *stream)
 {
     struct client *client = stream->owner;
     client->ended = true;
-    if (client->state == CLIENT_IDLE)
+    if (client->state == CLIENT_IDLE && !client->awaits)
         close_client(core_of(handler), client);
 }
 
@@ -334,7 +357,7 @@ static void inspect(struct core *core, struct client *client)
     counter_set(&client->session.queued_commands, client->session.transaction.count);
     counter_set(&client->session.input_bytes, client->input.length);
     counter_set(&client->session.output_bytes, client->stream->out.length);
-    if (client->session.killed || (timeout > 0 && idle_ms / 1000 >= timeout))
+    if (client->session.killed || (timeout > 0 && idle_ms / 1000 >= timeout && !client->awaits))
         close_client(core, client);
     else if (client->state == CLIENT_WAITING)
         counter_set(&client->session.active_ms, core->now_ms);

@@ -14,6 +14,15 @@ static inline bool client_is_backed_up(const struct core *core, const struct cli
            (unsent >= client->input.length || buffer_supply_is_crowded(&core->buffers));
 }
 
+// Ends the client after its turn, and gives its stream, with this owner, to `heir`'s `opened`. If
+// the stream is lost first, `failed` is called. The peer must not have sent more.
+static inline void client_detach(struct client *client, struct stream_handler *heir, void *owner)
+{
+    client->heir = heir;
+    client->heir_owner = owner;
+    client->session.closing = true;
+}
+
 // Sets the core's handler for streams.
 void clients_init(struct core *core);
 void client_start_session(struct core *core, struct client *client);

@@ -10,6 +10,7 @@
 
 #include "base/lock.h"
 #include "commands/execute.h"
+#include "engine/role.h"
 
 #define ROUND_MAX_REQUESTS 256
 #define ROUND_SPACE_SIZE ((size_t)1 << 20)
@@ -23,7 +24,7 @@ enum client_state {
     CLIENT_IDLE,    // needs input
     CLIENT_READY,   // in the core's `ready` queue
     CLIENT_RUNNING, // in the round
-    CLIENT_BLOCKED, // until it reads its replies
+    CLIENT_BLOCKED, // until it reads its replies, or its role lets it go on
     CLIENT_WAITING, // for buffers, in the core's `waiting` queue
 };
 
@@ -46,12 +47,17 @@ struct client {
     bool discarding;          // the rest of a request that was too large
     bool used_session;        // a command may have changed it
     bool scan_is_done;        // `scanner` has reached the end of the first request in `input`
+    bool held;                // its role has it wait, and will settle it
+    bool awaits;              // replies that its role will give, so it is not closed yet
     int64_t starved_since_ms; // 0 if it has had a reply since buffers were last short
     struct division division;
     struct byte_queue input;
     struct request_scanner scanner;
     struct byte_cursor scan_cursor;
     struct session session;
+    struct byte_queue kept;      // what its role holds for it
+    struct stream_handler *heir; // see client_detach
+    void *heir_owner;
 };
 
 TAILQ_HEAD(client_queue, client);
@@ -122,6 +128,10 @@ struct core {
     struct engine *engine;
     struct server *server;
     struct server_core *shared;
+    struct core_role *role;                     // NULL on a lone node
+    const struct cluster_map *_Atomic next_map; // the admin thread sets it, and the core clears it
+    const struct cluster_map *old_map;          // written before `next_map`
+    bool forwards;                              // its role has `run`
     unsigned index;
     store_set held;
     uint64_t now_ns;

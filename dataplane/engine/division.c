@@ -31,7 +31,7 @@ bool division_is_due(const struct core *core, const struct client *client,
         if (request->argv[i].length > ENTRY_MAX_KEY)
             return false;
     }
-    return core->server->settings->evict && client->session.authenticated &&
+    return !core->forwards && core->server->settings->evict && client->session.authenticated &&
            !client->session.in_transaction && prefix_bytes(request) <= PREFIX_MAX_BYTES;
 }
 

@@ -3,6 +3,7 @@
 
 #include <sodium.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/region.h"
@@ -10,6 +11,7 @@
 #include "engine/client.h"
 #include "engine/datagram.h"
 
+#define MAP_WAIT_US 100
 #define SMALLEST_STORE ((size_t)10 << 20)
 // A core has one batch at most in each inbox.
 #define INBOX_SLOTS (2 * SETTINGS_MAX_CORES)
@@ -24,7 +26,7 @@ struct core_layout {
 };
 
 // Connections are spread by a hash, so a core may get more than an even share.
-static size_t clients_per_core(const struct settings *settings)
+size_t engine_clients_per_core(const struct settings *settings)
 {
     return MIN(settings->max_clients, settings->max_clients / settings->cores.count * 5 / 4 + 256);
 }
@@ -34,8 +36,9 @@ static struct core_layout lay_out_core(const struct settings *settings)
     struct core_layout layout = {.batches = sizeof(struct core)};
     layout.inbox = layout.batches + settings->cores.count * sizeof(struct batch);
     layout.clients = layout.inbox + rte_ring_get_memsize(INBOX_SLOTS);
-    layout.small_chunks = layout.clients + clients_per_core(settings) * sizeof(struct client);
-    size_t small_chunks = MAX(clients_per_core(settings) / 8, 256);
+    layout.small_chunks =
+        layout.clients + engine_clients_per_core(settings) * sizeof(struct client);
+    size_t small_chunks = MAX(engine_clients_per_core(settings) / 8, 256);
     layout.store = roundup(layout.small_chunks + small_chunks * CHUNK_SMALL_SIZE, ARENA_PAGE_SIZE);
     return layout;
 }
@@ -65,7 +68,7 @@ static void core_init(struct engine *engine, unsigned index, char *region,
     core->call.scratch = core->scratch;
     core->batches = (struct batch *)(region + layout.batches);
     core->clients = (struct client *)(region + layout.clients);
-    core->client_capacity = clients_per_core(server->settings);
+    core->client_capacity = engine_clients_per_core(server->settings);
 
     struct rte_ring *inbox = engine->gates[index].inbox =
         (struct rte_ring *)(region + layout.inbox);
@@ -102,6 +105,19 @@ static struct engine *fail_to_map(struct engine *engine, size_t size, struct fai
     return NULL;
 }
 
+// A cluster's boxes order their keys alike, so that a SCAN cursor means the same on each.
+static uint64_t choose_seed(const struct settings *settings)
+{
+    static const char use[crypto_generichash_KEYBYTES_MIN] = "shrike index";
+    uint8_t seed[crypto_generichash_BYTES_MIN];
+    if (settings_in_cluster(settings))
+        crypto_generichash(seed, sizeof(seed), (const uint8_t *)settings->cluster_secret,
+                           strlen(settings->cluster_secret), (const uint8_t *)use, sizeof(use));
+    else
+        randombytes_buf(seed, sizeof(seed));
+    return load_u64(seed);
+}
+
 struct engine *engine_create(struct settings *settings, size_t budget,
                              struct transport *const *transports, struct failure *failure)
 {
@@ -124,7 +140,7 @@ struct engine *engine_create(struct settings *settings, size_t budget,
     server->settings = settings;
     server->core_count = settings->cores.count;
     server->started_ms = clock_unix_ms();
-    randombytes_buf(&server->seed, sizeof(server->seed));
+    server->seed = choose_seed(settings);
     command_table_init(&server->commands, command_families);
     for (unsigned i = 0; i < server->core_count; i++) {
         char *region = map_near(settings->cores.cpus[i], core_size);
@@ -133,6 +149,29 @@ struct engine *engine_create(struct settings *settings, size_t budget,
         core_init(engine, i, region, transports[i]);
     }
     return engine;
+}
+
+void engine_set_role(struct engine *engine, unsigned index, struct core_role *role)
+{
+    struct core *core = role->core = engine->cores[index];
+    core->role = role;
+    core->forwards = role->ops->run != NULL;
+}
+
+void engine_publish_map(struct engine *engine, const struct cluster_map *old,
+                        const struct cluster_map *map)
+{
+    for (unsigned i = 0; i < engine->server.core_count; i++) {
+        struct core *core = engine->cores[i];
+        CHECK(core->role != NULL);
+        core->old_map = old;
+        atomic_store(&core->next_map, map);
+        core->transport->ops->wake(core->transport);
+    }
+    for (unsigned i = 0; i < engine->server.core_count; i++) {
+        while (atomic_load(&engine->cores[i]->next_map) != NULL && !engine->stopping)
+            usleep(MAP_WAIT_US);
+    }
 }
 
 void engine_stop(struct engine *engine)

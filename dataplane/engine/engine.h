@@ -3,16 +3,24 @@
 
 #include "api/settings.h"
 #include "base/transport.h"
+#include "engine/role.h"
 
 struct engine;
 
 // The least `budget` that engine_create takes with these settings.
 size_t engine_minimum_budget(const struct settings *settings);
+// How many connections a core can hold.
+size_t engine_clients_per_core(const struct settings *settings);
 
 // Takes all the memory that the engine will ever use, `budget` bytes at most. `transports` has one
 // for each core. They and `settings` must outlive the engine.
 struct engine *engine_create(struct settings *settings, size_t budget,
                              struct transport *const *transports, struct failure *failure);
+// Before engine_run, for every core or for none. The role must outlive the loop.
+void engine_set_role(struct engine *engine, unsigned index, struct core_role *role);
+// Has each core's role `remap`, and waits for them. From one thread, which is not a core's.
+void engine_publish_map(struct engine *engine, const struct cluster_map *old,
+                        const struct cluster_map *map);
 // Runs one core's loop on the calling thread until engine_stop, then aborts that core's streams.
 void engine_run(struct engine *engine, unsigned index);
 // Safe from any thread and from a signal handler.

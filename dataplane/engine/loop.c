@@ -1,4 +1,6 @@
 // A core's loop: poll, serve, flush, look after the store, and sleep when there is nothing to do.
+#include <sys/param.h>
+
 #include "base/clock.h"
 #include "engine/client.h"
 #include "engine/engine.h"
@@ -91,11 +93,26 @@ static void rest(struct core *core, const struct pace *pace)
         return;
     }
     bool has_chores = pace->store_has_expiring_keys || !TAILQ_EMPTY(&core->waiting);
+    uint64_t limit_ns = has_chores ? SLEEP_WITH_CHORES_NS : SLEEP_NS;
+    if (core->role != NULL)
+        limit_ns = MIN(limit_ns, core->role->wake_ns - MIN(core->role->wake_ns, core->now_ns));
+    if (limit_ns == 0)
+        return;
     struct gate *gate = &core->engine->gates[core->index];
     atomic_store_explicit(&gate->asleep, true, memory_order_relaxed);
-    core->transport->ops->wait(core->transport, idle_ns,
-                               has_chores ? SLEEP_WITH_CHORES_NS : SLEEP_NS);
+    core->transport->ops->wait(core->transport, idle_ns, limit_ns);
     atomic_store_explicit(&gate->asleep, false, memory_order_relaxed);
+}
+
+static bool serve_role(struct core *core)
+{
+    // The acquire and the release pair with engine_publish_map.
+    const struct cluster_map *map = atomic_load_explicit(&core->next_map, memory_order_acquire);
+    if (UNLIKELY(map != NULL)) {
+        core->role->ops->remap(core->role, core->old_map, map);
+        atomic_store_explicit(&core->next_map, NULL, memory_order_release);
+    }
+    return core->role->ops->poll(core->role) || map != NULL;
 }
 
 void engine_run(struct engine *engine, unsigned index)
@@ -114,6 +131,8 @@ void engine_run(struct engine *engine, unsigned index)
             serve(core, &pace);
             worked = true;
         }
+        if (core->role != NULL)
+            worked |= serve_role(core);
         transport->ops->flush(transport, core->now_ns);
 
         if (pace.store_has_work || core->now_ns >= pace.next_tick_ns || core->shared->has_killed) {
@@ -131,5 +150,7 @@ void engine_run(struct engine *engine, unsigned index)
         }
     }
     clients_abort_all(core);
+    if (core->role != NULL)
+        core->role->ops->stop(core->role);
     transport->ops->flush(transport, core->now_ns);
 }

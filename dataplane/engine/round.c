@@ -11,12 +11,6 @@
 
 #define STORES_TAKEN_AHEAD 4
 
-enum step {
-    STEP_DONE,
-    STEP_LATER,  // in another round
-    STEP_BUFFERS // once there are some
-};
-
 static void prefetch_from(struct core *core, unsigned next)
 {
     struct round *round = &core->round;
@@ -123,6 +117,9 @@ static NEVER_INLINE enum step run_on_session(struct core *core, struct client *c
     unsigned flags = command ? command->flags : 0;
     store_set stores = 0;
     client->used_session = true;
+    if (command == NULL && core->role != NULL && core->role->ops->run_unknown != NULL &&
+        core->role->ops->run_unknown(core->role, client, request))
+        return STEP_DONE;
     if (!client->session.in_transaction || flags & COMMAND_UNQUEUED)
         stores = request->route.stores;
     if (flags & COMMAND_SESSION)
@@ -150,6 +147,11 @@ ALWAYS_INLINE enum step run_request(struct core *core, struct client *client, un
     if (UNLIKELY(index >= core->round.prefetched))
         prefetch_from(core, index);
     return run_holding(core, client, request, request->route.stores);
+}
+
+enum step round_run_request(struct core *core, struct client *client, unsigned index)
+{
+    return run_request(core, client, index);
 }
 
 // Goes on with a command that was divided, or has paused.
@@ -199,7 +201,8 @@ static void run_turn(struct core *core, const struct turn *turn)
         // What was handed over has run, and a refusal, which comes first, has dropped its input.
         if (client_is_backed_up(core, client) && next >= turn->first + MAX(turn->handed, 1U))
             break;
-        step = LIKELY((client->division.parts_left | client->session.paused_stores) == 0)
+        step = core->forwards ? core->role->ops->run(core->role, client, next)
+               : LIKELY((client->division.parts_left | client->session.paused_stores) == 0)
                    ? run_request(core, client, next)
                    : run_part(core, client, next);
         if (UNLIKELY(step != STEP_DONE))
@@ -226,7 +229,7 @@ void round_run(struct core *core)
     while (!TAILQ_EMPTY(&core->ready) && round_has_room(round))
         gather_client(core, TAILQ_FIRST(&core->ready));
 
-    if (core->server->core_count > 1)
+    if (core->server->core_count > 1 && !core->forwards)
         handover_round(core);
     for (unsigned i = 0; i < round->turn_count; i++)
         run_turn(core, &round->turns[i]);
