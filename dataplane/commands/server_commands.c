@@ -68,6 +68,18 @@ static void run_object_encoding(struct call *call)
         reply_text(&call->reply, collection_encoding_name(&key));
 }
 
+// Exporters ask at every scrape, and an error each time would show in the error rate.
+static void run_latency_latest(struct call *call)
+{
+    reply_array(&call->reply, 0);
+}
+
+static const struct command latency_rows[] = {
+    {"latency|latest", run_latency_latest, 2, .syntax = "",
+     .summary = "Returns no events, as Redis does while its latency monitor is off."},
+    HELP_ROW("latency"),
+};
+
 static const struct command memory_rows[] = {
     {"memory|usage", run_memory_usage, -3, .keys = {2, 2, 1, 0}, .syntax = "key [SAMPLES count]",
      .summary = "Returns the exact bytes that a key and its value take, without the index."},
@@ -80,6 +92,8 @@ static const struct command object_rows[] = {
     HELP_ROW("object"),
 };
 
+static const struct command_family latency_family =
+    COMMAND_FAMILY("LATENCY", "server", latency_rows);
 static const struct command_family memory_family = COMMAND_FAMILY("MEMORY", "server", memory_rows);
 static const struct command_family object_family = COMMAND_FAMILY("OBJECT", "generic", object_rows);
 
@@ -94,6 +108,8 @@ static const struct command rows[] = {
      .summary = "Removes every key, in constant time."},
     {"flushdb", run_flush, -1, FLUSHES, .syntax = "[ASYNC|SYNC]",
      .summary = "The same as FLUSHALL."},
+    {"latency", NULL, -2, .syntax = "subcommand", .summary = "Answers monitoring tools.",
+     .subcommands = &latency_family},
     {"memory", NULL, -2, .syntax = "subcommand", .summary = "Reports on memory.",
      .subcommands = &memory_family},
     {"object", NULL, -2, .syntax = "subcommand", .summary = "Reports on a value.",
