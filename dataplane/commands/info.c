@@ -15,7 +15,11 @@
 
 static void add_number(struct text *text, const char *name, uint64_t value)
 {
-    text_add(text, "%s:%" PRIu64 "\r\n", name, value);
+    char digits[DECIMAL_ROOM];
+    text_append(text, bytes_of_text(name));
+    text_append(text, BYTES(":"));
+    text_append(text, (struct bytes){digits, decimal_format(digits, (int64_t)value)});
+    text_append(text, BYTES("\r\n"));
 }
 
 static void add_size(struct text *text, const char *name, uint64_t bytes)

@@ -14,6 +14,13 @@ void text_add(struct text *text, const char *format, ...)
     text->length += MIN(length, room - 1);
 }
 
+void text_append(struct text *text, struct bytes bytes)
+{
+    size_t length = MIN(bytes.length, text->capacity - text->length - 1);
+    *(char *)mempcpy(text->data + text->length, bytes.data, length) = '\0';
+    text->length += length;
+}
+
 void text_add_name(struct text *text, const struct command *command)
 {
     for (const char *at = command->name; *at != '\0'; at++)
