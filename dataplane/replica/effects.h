@@ -1,71 +1,40 @@
-// What a primary tells the other copies of its slots: the effects of its commands, as records.
-//
-//   command -> record -> log of (store, peer) ...stream... reader -> the peer's stores
-//
-// Records lean on earlier ones, so a reader must get each byte of a log once and in order. A log
-// and its reader start together, and last across reconnects. Whoever holds a store owns its logs
-// and its slots, and holds it for every call here.
+// What a primary tells the other copies of a slot: the effects of its commands, as payloads that
+// each concern one slot and stand alone. Every call holds the stores of the slots that it names.
 #pragma once
 
-#include "api/cluster_map.h"
 #include "api/slot_set.h"
-#include "api/tenant.h"
 #include "engine/core.h"
 
-#define EFFECT_MAX_LOGS (CLUSTER_MAX_COPIES + 1) // of one slot
-#define EFFECT_MAX_NOTE 8192
-
-// How far a log's copy has got. See effect_copy.h.
-struct effect_copy {
-    bool is_running;
-    struct slot_set slots;
-    unsigned tenant; // the walk has passed earlier tenants, and this one's hashes below `place`
-    uint64_t place;
+enum effect_class {
+    EFFECT_WRITE,   // for every follower of the slot
+    EFFECT_REMOVAL, // the same, of an evicted or expired key; safe to leave out if memory is short
+    EFFECT_COPY,    // only for the target of the store's copy, in order with the other two
 };
 
-struct effect_log {
-    // The owner sends from here, and drops what is acknowledged, while it holds the store.
-    struct byte_queue queue;
-    // A write found no memory for its record, so the reader cannot follow any more: start again
-    // with a new log, and a copy of its slots.
-    bool is_broken;
-
-    unsigned store;
-    struct effect_copy copy;
-};
-
-struct effect_slot {
-    // Rises alike on the primary and on each reader with every write, so copies that were equal
-    // and are at one position still are. After a copy, the owner sets the reader's.
-    uint32_t position;
-    uint8_t log_count;
-    struct effect_log *logs[EFFECT_MAX_LOGS];
+struct effect_sink {
+    // May be called from inside a command or an eviction, so it must not touch the store. A NULL
+    // payload is one that found no memory: those it was meant for need a new copy of the slot.
+    void (*emit)(struct effect_sink *sink, enum effect_class class, unsigned slot,
+                 const struct byte_queue *payload);
 };
 
 struct effects;
 
-// The memory that effects_create takes from the caller. Logs borrow pages from their stores.
+// NULL if the system has no memory for it. It takes effects_size bytes.
+struct effects *effects_create(const struct settings *settings);
 size_t effects_size(const struct settings *settings);
-// Before any core runs. `memory` is zeroed, and aligned to a cache line. No slot is primary yet.
-// From now on each write is recorded, or refused with OOM if its record would find no memory.
-struct effects *effects_create(void *memory, struct engine *engine);
+// Before any core runs. No slot is led yet.
+void effects_attach(struct effects *effects, struct engine *engine, struct effect_sink *sink);
+void effects_destroy(struct effects *effects);
 
-struct effect_slot *effects_slot(struct effects *effects, unsigned slot);
-// Says whether this node is the slot's primary, and which logs get its records. Only a primary's
-// keys expire, and only they are seen by SCAN, KEYS, DBSIZE, RANDOMKEY and FLUSHALL. A log that no
-// longer gets the slot stops copying it.
-void effects_assign(struct effects *effects, unsigned slot, bool is_primary,
-                    struct effect_log *const *logs, unsigned log_count);
-// Removes a slot's keys, of all tenants, at once; their memory comes back in slices. False while
-// those of an earlier drop are in the way: try again later. It is not recorded.
+// Only the keys of a led slot expire, and only they are seen by SCAN, KEYS, DBSIZE, RANDOMKEY and
+// FLUSHALL. Only a led slot that is followed emits.
+void effects_assign(struct effects *effects, unsigned slot, bool is_led, bool is_followed);
+
+// About the most that a prepared write, or EXEC, will emit from one store, with `overhead` bytes
+// for each payload.
+size_t effects_room(const struct effects *effects, const struct call *call, size_t overhead);
+
+// Removes a slot's keys, of all tenants, at once, and emits nothing. Their memory comes back in
+// slices. False while those of an earlier drop are in the way: call again in a later turn.
 bool effects_drop(struct effects *effects, unsigned slot);
-
-// False while a store's logs hold so much that its writes should wait for acknowledgements.
-bool effects_have_room(const struct effects *effects, unsigned store);
-
-void effect_log_open(struct effects *effects, struct effect_log *log, unsigned store);
-// No slot has the log any more.
-void effect_log_close(struct effects *effects, struct effect_log *log);
-// Adds a message of the owner's, which the reader hands over in its place among the records.
-// False if there is no memory for it now. It may evict keys.
-bool effect_log_note(struct effects *effects, struct effect_log *log, struct bytes note);
