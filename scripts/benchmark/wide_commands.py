@@ -33,6 +33,7 @@ INFO
 COMMAND COUNT
 CONFIG GET maxmemory
 SLOWLOG LEN
+LATENCY LATEST
 OBJECT ENCODING list:<key>
 EXISTS str:<key> => :1
 TOUCH str:<key> => :1

@@ -23,17 +23,17 @@ def client_name(draw):
 
 
 @generates("dbsize", "client|getname", "config|resetstat", "slowlog|reset", weight=1)
-@generates("reset", "flushall", "flushdb", weight=0.1)
+@generates("reset", "flushall", "flushdb", "latency|latest", weight=0.1)
 @generates("time", weight=1, form=length_only)
 @generates("client|id", "client|info", "command|count", "command|list", "slowlog|len",
            "client|help", "command|help", "config|help", "memory|help", "object|help",
-           "slowlog|help", weight=0.2, form=marker_only)
+           "latency|help", "slowlog|help", weight=0.2, form=marker_only)
 @generates("command", weight=0.02, form=marker_only)
 def no_arguments(draw):
     return draw.maybe(draw.word("sync", "async")) if draw.name.startswith("flush") else []
 
 
-@generates("client", "config", "memory", "object", "slowlog", weight=0.2)
+@generates("client", "config", "latency", "memory", "object", "slowlog", weight=0.2)
 def no_subcommand(draw):
     return draw.maybe("nosuch")
 
