@@ -1,5 +1,6 @@
 #include "drivers/eal.h"
 
+#include <fcntl.h>
 #include <link.h>
 #include <malloc.h>
 #include <sched.h>
@@ -15,6 +16,8 @@
 #include <rte_memory.h>
 
 #define MB ((size_t)1 << 20)
+#define MAX_INSTANCES 1000
+#define MAX_PREFIX 20
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>
@@ -48,9 +51,27 @@ static bool folder_make_own(const char *path)
            access(path, W_OK) == 0;
 }
 
-// The EAL refuses to start if it cannot bind the telemetry socket, as on a read-only file system
-// or where another user owns /tmp/dpdk. It gives no way to ask first, so this follows its rule.
-static bool telemetry_has_folder(void)
+// The lowest number that no running node has, which is this one's until it exits; -1 if none.
+static int instance_claim(const char *lock_path)
+{
+    int file = open(lock_path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR);
+    if (file < 0)
+        return -1;
+    for (int instance = 0; instance < MAX_INSTANCES; instance++) {
+        struct flock byte = {.l_type = F_WRLCK, .l_start = instance, .l_len = 1};
+        if (fcntl(file, F_OFD_SETLK, &byte) == 0)
+            return instance;
+    }
+    close(file);
+    return -1;
+}
+
+// Finds this node a folder of its own for the telemetry socket. In a shared one, the EAL connects
+// to the sockets that are there, and hangs on that of a stopped process.
+//
+// False if there is none, as on a read-only file system or where another user owns /tmp/dpdk. The
+// EAL would then refuse to start, and cannot be asked first, so this follows its rule for the path.
+static bool telemetry_claim_prefix(char prefix[MAX_PREFIX])
 {
     const char *parent = getenv("RUNTIME_DIRECTORY");
     if (parent == NULL)
@@ -58,12 +79,18 @@ static bool telemetry_has_folder(void)
     if (parent == NULL)
         parent = "/tmp";
     char path[sizeof((struct sockaddr_un){0}.sun_path)];
-    if (strlen(parent) + sizeof("/dpdk/rte/dpdk_telemetry.v2:999") > sizeof(path))
+    if (strlen(parent) + MAX_PREFIX + sizeof("/dpdk//dpdk_telemetry.v2:1") > sizeof(path))
         return false;
     snprintf(path, sizeof(path), "%s/dpdk", parent);
     if (!folder_make_own(path))
         return false;
-    snprintf(path, sizeof(path), "%s/dpdk/rte", parent);
+    snprintf(path, sizeof(path), "%s/dpdk/shrike.lock", parent);
+    int instance = instance_claim(path);
+    if (instance < 0)
+        return false;
+    // The first node is where dpdk-telemetry.py looks by default.
+    snprintf(prefix, MAX_PREFIX, instance == 0 ? "rte" : "shrike%d", instance);
+    snprintf(path, sizeof(path), "%s/dpdk/%s", parent, prefix);
     return folder_make_own(path);
 }
 
@@ -76,8 +103,13 @@ bool eal_start(const struct eal_options *options, struct failure *failure)
 
     const char *arguments[16] = {"shrike", lcores};
     int count = 2;
-    if (!options->has_telemetry || !telemetry_has_folder())
+    char prefix[MAX_PREFIX];
+    if (options->has_telemetry && telemetry_claim_prefix(prefix)) {
+        arguments[count++] = "--file-prefix";
+        arguments[count++] = prefix;
+    } else {
         arguments[count++] = "--no-telemetry";
+    }
     arguments[count++] = options->verbose ? "--log-level=*:info" : "--log-level=*:error";
     // Neither way leaves a file behind, or clashes with another DPDK process.
     if (options->uses_huge_pages) {

@@ -1,6 +1,7 @@
 """Monitoring tools that know DPDK or Redis, but not Shrike."""
 
 import json
+import signal
 import socket
 import stat
 import subprocess
@@ -20,8 +21,8 @@ def runtime():
         yield Path(folder)
 
 
-def ask_telemetry(runtime, *commands, instance=0):
-    lines = run("env", f"RUNTIME_DIRECTORY={runtime}", "dpdk-telemetry.py", "-i", instance,
+def ask_telemetry(runtime, *commands, prefix="rte"):
+    lines = run("env", f"RUNTIME_DIRECTORY={runtime}", "dpdk-telemetry.py", "-f", prefix,
                 input="\n".join(commands) + "\n").splitlines()
     return [next(iter(json.loads(line).values())) for line in lines]
 
@@ -41,13 +42,27 @@ def test_dpdk_telemetry_reads_each_node_of_a_machine(start_node, runtime):
     assert port["ipackets"] >= 5 and network["tcp_connections"] == 1
     assert total["total_commands_processed"] == 5
     assert sum(core["total_commands_processed"] for core in cores) == 5 and nothing is None
-    assert ask_telemetry(runtime, "/info", instance=1)[0]["pid"] == second.pid
+    assert ask_telemetry(runtime, "/info", prefix="shrike1")[0]["pid"] == second.pid
 
-    sockets = list(runtime.glob("dpdk/rte/*"))
+    sockets = list(runtime.glob("dpdk/*/*"))
     assert {stat.S_IMODE(path.stat().st_mode) for path in sockets} == {0o700}
     first.stop()
     second.stop()
-    assert list(runtime.glob("dpdk/rte/*")) == []
+    assert list(runtime.glob("dpdk/*/*")) == []
+
+
+def test_a_stopped_node_does_not_hold_up_the_start_of_others(start_node, runtime):
+    def start():
+        return start_node("--device", "net_null0,no-rx=1", "--address", "10.9.0.2/24", "--no-auth",
+                          memory="96mb", prefix=["env", f"RUNTIME_DIRECTORY={runtime}"])
+
+    stopped = start()
+    stopped.process.send_signal(signal.SIGSTOP)
+    try:
+        for _ in range(3):  # one more than its socket's backlog takes
+            start().stop()
+    finally:
+        stopped.process.send_signal(signal.SIGCONT)
 
 
 def test_a_node_starts_where_telemetry_has_no_folder(start_node, runtime):
