@@ -19,6 +19,7 @@ dpdk = dependency('libdpdk', include_type: 'system')
 threads = dependency('threads')
 xxhash = dependency('libxxhash')
 sodium = dependency('libsodium')
+jansson = dependency('jansson')
 libm = meson.get_compiler('c').find_library('m')
 
 # Folders add their programs here, so that all of them land at the top of the build folder.
@@ -35,6 +36,10 @@ subdir('dataplane/engine')
 subdir('dataplane/peer')
 
 subdir('drivers')
+subdir('dataplane/admin')
+programs += {'shrike': {'sources': node_sources, 'dependencies': [admin, drivers, engine]}}
+
+subdir('control')
 
 subdir('tests/bench')
 subdir('tests/unit')

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "admin/admin.h"
 #include "drivers/settings_driver.h"
 #include "drivers/system_memory.h"
 #include "drivers/telemetry.h"
@@ -32,7 +33,7 @@ static struct engine *engine_create_within(struct settings *settings, const stru
                                            struct failure *failure)
 {
     uint64_t taken = memory_resident() + driver->late_memory + UNTOUCHED_PAGES +
-                     settings->cores.count * DRIVER_STACK_SIZE;
+                     settings->cores.count * DRIVER_STACK_SIZE + admin_memory(settings);
     uint64_t needed = taken + engine_minimum_budget(settings);
     if (settings->memory < needed) {
         // The default limits grow with --memory, so `needed` itself would fall short again.
@@ -53,8 +54,9 @@ static void core_run(void *engine, unsigned core)
     engine_run(engine, core);
 }
 
-static bool node_run(struct settings *settings, struct failure *failure)
+static bool node_run(struct admin *admin, struct failure *failure)
 {
+    struct settings *settings = admin->settings;
     // Blocked before any thread or link exists, so that an early signal also cleans up.
     sigset_t stop_signals;
     sigemptyset(&stop_signals);
@@ -65,7 +67,7 @@ static bool node_run(struct settings *settings, struct failure *failure)
     sigprocmask(SIG_BLOCK, &stop_signals, NULL);
     signal(SIGPIPE, SIG_IGN);
 
-    if (!system_has_memory(settings->memory, failure))
+    if (!system_has_memory(settings->memory, failure) || !admin_open(admin, failure))
         return false;
     struct driver *driver = driver_create(settings, failure);
     if (driver == NULL)
@@ -76,15 +78,19 @@ static bool node_run(struct settings *settings, struct failure *failure)
         return false;
     }
 
+    admin->driver = driver;
+    admin->engine = engine;
+
     driver_start(driver, core_run, engine);
+    admin_start(admin);
     telemetry_publish(&engine->server);
     char endpoint[ENDPOINT_MAX_TEXT];
     endpoint_format(&driver->endpoint, endpoint);
     printf("ready on %s\n", endpoint);
     fflush(stdout);
 
-    int received;
-    sigwait(&stop_signals, &received);
+    admin_serve(admin, &stop_signals);
+    admin_close(admin);
     telemetry_withdraw();
     engine_stop(engine);
     driver_join(driver);
@@ -98,9 +104,10 @@ int main(int argc, char **argv)
     struct settings settings;
     struct failure failure;
     enum settings_outcome outcome = settings_load(&settings, argc, argv, stdout, &failure);
-    if (outcome == SETTINGS_ANSWERED ||
-        (outcome == SETTINGS_READY && node_run(&settings, &failure)))
+    struct admin admin = {.settings = &settings, .argv = argv};
+    if (outcome == SETTINGS_ANSWERED || (outcome == SETTINGS_READY && node_run(&admin, &failure)))
         return EXIT_SUCCESS;
+    admin_close(&admin);
     fprintf(stderr, "shrike: %s\n", failure.text);
     return outcome == SETTINGS_INVALID ? EXIT_USAGE : EXIT_FAILURE;
 }

@@ -10,4 +10,4 @@ drivers = declare_dependency(
           'socket_transport.c', 'system_memory.c'),
     dependencies: driver_layers))
 
-programs += {'shrike': {'sources': files('main.c', 'telemetry.c'), 'dependencies': [drivers, engine]}}
+node_sources = files('main.c', 'telemetry.c')

@@ -8,7 +8,8 @@
 #include "base/region.h"
 #include "drivers/socket_transport.h"
 
-#define OTHER_FILES 32
+// The admin socket takes up to 37 of these.
+#define OTHER_FILES 64
 
 // One region holds this, then each core's input buffer, then each core's streams.
 struct socket_driver {

@@ -1,9 +1,10 @@
 inih = dependency('inih')
 
 api = declare_dependency(
-  dependencies: [base, inih],
+  dependencies: [base, inih, jansson],
   link_with: static_library('api',
     files('address.c', 'setting_types.c', 'settings.c', 'settings_cluster.c',
           'settings_files.c', 'settings_help.c',
-          'settings_load.c', 'slot.c'),
-    dependencies: [base, inih, xxhash]))
+          'settings_load.c', 'slot.c',
+          'message.c', 'runtime.c'),
+    dependencies: [base, inih, jansson, xxhash]))

@@ -9,7 +9,6 @@
 #include "base/decimal.h"
 
 #define LIST_SEPARATORS ", \t"
-#define UNUSED __attribute__((unused))
 
 void setting_list_append(char *text, const char *format, ...)
 {

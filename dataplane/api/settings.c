@@ -57,6 +57,9 @@ static const struct setting table[] = {
      .most = SETTINGS_MAX_SLOWLOG, .live = true, .help = "The most entries that SLOWLOG keeps."},
     {"verbose", &setting_switch, FIELD(verbose), .initial = "no",
      .help = "Show DPDK's own log, to find out why a port does not start."},
+    {"runtime-dir", &setting_text, FIELD(runtime_dir), "FOLDER",
+     .derived = "/run/shrike/ADDRESS:PORT for root",
+     .help = "The folder for this node's control sockets."},
 
     {"role", &setting_role, FIELD(role), "ROLE", .initial = "node",
      .help = "A node holds keys. A proxy holds none, and routes clients to a cluster's nodes."},

@@ -50,6 +50,7 @@ struct settings {
     char password_file[SETTINGS_MAX_VALUE];
     bool no_auth;
     bool verbose;
+    char runtime_dir[SETTINGS_MAX_VALUE];
 
     struct core_list cores;
     uint64_t memory;

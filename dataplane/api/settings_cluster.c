@@ -4,7 +4,6 @@
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-:[]"
 #define MIN_SECRET 16
 #define ETCD_PORT ":2379"
-#define UNUSED __attribute__((unused))
 
 bool cluster_name_is_valid(const char *name)
 {

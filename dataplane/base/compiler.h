@@ -9,6 +9,7 @@
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define NEVER_INLINE __attribute__((noinline))
+#define UNUSED __attribute__((unused))
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))

@@ -2,5 +2,5 @@ base = declare_dependency(
   include_directories: includes,
   dependencies: [threads, libm],
   link_with: static_library('base',
-    files('byte_queue.c', 'chunk_pool.c', 'decimal.c', 'failure.c', 'region.c'),
+    files('byte_queue.c', 'chunk_pool.c', 'decimal.c', 'failure.c', 'region.c', 'safe_text.c'),
     include_directories: includes))

@@ -1,0 +1,15 @@
+// shrikectl's commands, in the order of --help.
+#pragma once
+
+#include "control/ctl/ctl.h"
+
+// X(a struct ctl_command)
+// clang-format off
+#define CTL_COMMANDS(X) \
+    X(status_command) \
+
+// clang-format on
+
+#define DECLARE_COMMAND(name) extern const struct ctl_command name;
+CTL_COMMANDS(DECLARE_COMMAND)
+#undef DECLARE_COMMAND

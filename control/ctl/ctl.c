@@ -1,0 +1,119 @@
+#include "control/ctl/ctl.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdarg.h>
+
+#include "api/runtime.h"
+
+#define PATIENCE_SECONDS 30
+
+static enum ctl_exit ctl_connect(struct ctl *ctl)
+{
+    char folder[PATH_MAX];
+    struct failure failure;
+    if (!runtime_find(ctl->node, folder, &failure))
+        return ctl_fail(ctl, CTL_UNREACHABLE, "%s", failure.text);
+    ctl->socket = runtime_connect(folder, RUNTIME_CONTROL, PATIENCE_SECONDS);
+    if (ctl->socket >= 0)
+        return CTL_OK;
+    if (errno == ENOENT || errno == ECONNREFUSED)
+        return ctl_fail(ctl, CTL_UNREACHABLE,
+                        "the node's control daemon is not running; start it with "
+                        "shrike-control --node %s",
+                        folder);
+    return ctl_fail(ctl, CTL_UNREACHABLE, "cannot open %s/" RUNTIME_CONTROL ".sock: %s", folder,
+                    strerror(errno));
+}
+
+static enum ctl_exit ctl_receive(struct ctl *ctl)
+{
+    json_decref(ctl->reply.body);
+    ctl->reply = (struct message){0};
+    struct failure failure;
+    if (!message_receive(ctl->socket, &ctl->reader, &ctl->reply, &failure))
+        return ctl_fail(ctl, CTL_UNREACHABLE, "lost the control daemon: %s", failure.text);
+    const char *error = message_error(&ctl->reply);
+    return error == NULL ? CTL_OK : ctl_fail(ctl, CTL_FAILED, "%s", error);
+}
+
+enum ctl_exit ctl_ask(struct ctl *ctl, json_t *request)
+{
+    // jansson builds nothing from text that is not UTF-8.
+    if (request == NULL)
+        return ctl_fail(ctl, CTL_USAGE, "an argument is not UTF-8 text");
+    enum ctl_exit code = ctl->socket < 0 ? ctl_connect(ctl) : CTL_OK;
+    struct failure failure;
+    if (code == CTL_OK && !message_send(ctl->socket, &(struct message){.body = request}, &failure))
+        code = ctl_fail(ctl, CTL_UNREACHABLE, "cannot ask the control daemon: %s", failure.text);
+    json_decref(request);
+    return code == CTL_OK ? ctl_receive(ctl) : code;
+}
+
+bool ctl_has_more(const struct ctl *ctl)
+{
+    return json_is_true(json_object_get(ctl->reply.body, "more"));
+}
+
+enum ctl_exit ctl_next(struct ctl *ctl)
+{
+    while (poll(&(struct pollfd){ctl->socket, POLLIN, 0}, 1, -1) < 0)
+        continue;
+    return ctl_receive(ctl);
+}
+
+enum ctl_exit ctl_show(struct ctl *ctl, json_t *request, void (*print)(json_t *reply))
+{
+    enum ctl_exit code = ctl_ask(ctl, request);
+    if (code == CTL_OK)
+        (ctl->json ? ctl_print_json : print)(ctl->reply.body);
+    return code;
+}
+
+void ctl_print_json(json_t *body)
+{
+    json_t *shown = json_copy(body);
+    json_object_del(shown, "more");
+    json_dumpf(shown, stdout, JSON_REAL_PRECISION(12));
+    json_decref(shown);
+    putchar('\n');
+    fflush(stdout);
+}
+
+enum ctl_exit ctl_fail(struct ctl *ctl, enum ctl_exit code, const char *format, ...)
+{
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    struct failure failure;
+    if (code == CTL_USAGE)
+        fail_with(&failure, "%s; see shrikectl %s%s--help", text,
+                  ctl->command ? ctl->command->name : "", ctl->command ? " " : "");
+    else
+        fail_with(&failure, "%s", text);
+    fprintf(stderr, "shrikectl: %s\n", failure.text);
+    if (ctl->json) {
+        json_t *body = message_failure(failure.text);
+        ctl_print_json(body);
+        json_decref(body);
+    }
+    return code;
+}
+
+int ctl_option(struct ctl *ctl, int argc, char **argv, const char *letters,
+               const struct option *options)
+{
+    char quiet_letters[64];
+    snprintf(quiet_letters, sizeof(quiet_letters), ":%s", letters);
+    int option = getopt_long(argc, argv, quiet_letters, options, NULL);
+    const char *word = argv[optind - 1];
+    if (option == ':')
+        ctl_fail(ctl, CTL_USAGE, "%s needs a value", word);
+    else if (option == '?' && strncmp(word, "--", 2) == 0)
+        ctl_fail(ctl, CTL_USAGE, "unknown option %.*s", (int)strcspn(word, "="), word);
+    else if (option == '?')
+        ctl_fail(ctl, CTL_USAGE, "unknown option -%c", optopt);
+    return option == ':' ? '?' : option;
+}

@@ -1,0 +1,15 @@
+// The requests that the daemon answers.
+#pragma once
+
+#include "control/daemon/exchange.h"
+
+// X(op, function)
+// clang-format off
+#define CONTROL_OPS(X) \
+    X("status", op_status) \
+
+// clang-format on
+
+#define DECLARE_OP(op, function) void function(struct exchange *exchange);
+CONTROL_OPS(DECLARE_OP)
+#undef DECLARE_OP

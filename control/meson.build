@@ -1,0 +1,17 @@
+libevent = dependency('libevent')
+
+daemon_sources = files(
+  'daemon/dataplane.c', 'daemon/exchange.c', 'daemon/main.c', 'daemon/modules.c',
+  'daemon/peers.c', 'daemon/status.c', 'daemon/timer.c', 'daemon/wire.c',
+)
+daemon_layers = [api, libevent, sodium]
+
+ctl_sources = files(
+  'ctl/ctl.c', 'ctl/main.c', 'ctl/status.c',
+)
+ctl_layers = [api, sodium]
+
+programs += {
+  'shrike-control': {'sources': daemon_sources, 'dependencies': daemon_layers},
+  'shrikectl': {'sources': ctl_sources, 'dependencies': ctl_layers},
+}

@@ -1,0 +1,8 @@
+admin_sources = files(
+  'admin.c', 'node_ops.c', 'ops.c', 'serve.c',
+)
+
+admin_layers = [drivers, engine]
+admin = declare_dependency(
+  dependencies: admin_layers,
+  link_with: static_library('admin', admin_sources, dependencies: admin_layers))
