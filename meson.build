@@ -34,10 +34,11 @@ subdir('dataplane/store')
 subdir('dataplane/commands')
 subdir('dataplane/engine')
 subdir('dataplane/peer')
+subdir('dataplane/proxy')
 
 subdir('drivers')
 subdir('dataplane/admin')
-programs += {'shrike': {'sources': node_sources, 'dependencies': [admin, drivers, engine]}}
+programs += {'shrike': {'sources': node_sources, 'dependencies': [admin, drivers, engine, proxy]}}
 
 subdir('control')
 

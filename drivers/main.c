@@ -10,6 +10,7 @@
 #include "drivers/telemetry.h"
 #include "engine/core.h"
 #include "engine/engine.h"
+#include "proxy/proxy.h"
 
 #define MB (UINT64_C(1) << 20)
 #define EXIT_USAGE 2
@@ -49,6 +50,32 @@ static struct engine *engine_create_within(struct settings *settings, const stru
     return engine_create(settings, settings->memory - taken, driver->transports, failure);
 }
 
+// Before the engine, which takes the memory that is left.
+static bool role_create(struct admin *admin, struct failure *failure)
+{
+    const struct settings *settings = admin->settings;
+    if (!settings_in_cluster(settings))
+        return true;
+    admin->membership = membership_create(settings);
+    if (admin->membership == NULL)
+        return fail_with(failure, "cannot get memory for the cluster's map: lower --memory");
+    if (settings->role == ROLE_PROXY)
+        return (admin->proxy = proxy_create(settings, admin->membership, failure)) != NULL;
+    return true;
+}
+
+static void role_attach(const struct admin *admin)
+{
+    if (admin->proxy != NULL)
+        proxy_attach(admin->proxy, admin->engine);
+}
+
+static void role_destroy(const struct admin *admin)
+{
+    proxy_destroy(admin->proxy);
+    membership_destroy(admin->membership);
+}
+
 static void core_run(void *engine, unsigned core)
 {
     engine_run(engine, core);
@@ -72,15 +99,18 @@ static bool node_run(struct admin *admin, struct failure *failure)
     struct driver *driver = driver_create(settings, failure);
     if (driver == NULL)
         return false;
-    struct engine *engine = engine_create_within(settings, driver, failure);
+    struct engine *engine =
+        role_create(admin, failure) ? engine_create_within(settings, driver, failure) : NULL;
     if (engine == NULL) {
         driver_destroy(driver);
+        role_destroy(admin);
         return false;
     }
 
     admin->driver = driver;
     admin->engine = engine;
 
+    role_attach(admin);
     driver_start(driver, core_run, engine);
     admin_start(admin);
     telemetry_publish(&engine->server);
@@ -96,6 +126,7 @@ static bool node_run(struct admin *admin, struct failure *failure)
     driver_join(driver);
     driver_destroy(driver);
     engine_destroy(engine);
+    role_destroy(admin);
     return true;
 }
 

@@ -8,12 +8,17 @@
 // For streams that are closing, and for telling a client that there are too many.
 #define SPARE_STREAMS 128
 
+static size_t spare_streams(const struct settings *settings)
+{
+    return SPARE_STREAMS + settings->cores.count * settings_links_per_core(settings);
+}
+
 static struct driver *create_on_sockets(const struct settings *settings, struct failure *failure)
 {
     struct socket_options options = {
         .cores = settings->cores,
         .listen = &settings->listen_endpoint,
-        .max_streams = settings->max_clients + SPARE_STREAMS,
+        .max_streams = settings->max_clients + spare_streams(settings),
     };
     return socket_driver_create(&options, failure);
 }
@@ -28,7 +33,7 @@ static struct driver *create_on_dpdk(const struct settings *settings, struct fai
         .vlan = (uint16_t)settings->vlan,
         .mtu = (uint16_t)settings->mtu,
         .listen_port = (uint16_t)settings->port,
-        .max_streams = settings->max_clients + SPARE_STREAMS,
+        .max_streams = settings->max_clients + spare_streams(settings),
         .udp_port = settings->udp_allow.count > 0 ? (uint16_t)settings->port : 0,
         .udp_sources = settings->udp_allow,
         .has_telemetry = true,
@@ -42,7 +47,8 @@ struct driver *driver_create(struct settings *settings, struct failure *failure)
     struct driver *driver = settings->listen[0] != '\0' ? create_on_sockets(settings, failure)
                                                         : create_on_dpdk(settings, failure);
     if (driver != NULL) {
-        size_t allowed = driver->max_streams - MIN(SPARE_STREAMS, driver->max_streams / 2);
+        size_t allowed =
+            driver->max_streams - MIN(spare_streams(settings), driver->max_streams / 2);
         settings->max_clients = MIN(settings->max_clients, allowed);
         settings->port = endpoint_port(&driver->endpoint);
     }

@@ -10,12 +10,16 @@
 
 struct driver;
 struct engine;
+struct membership;
+struct proxy;
 
 // What ops work on.
 struct admin {
     struct settings *settings;
     struct engine *engine; // engine/core.h has its `server`
     struct driver *driver;
+    struct membership *membership; // NULL on a lone node
+    struct proxy *proxy;           // NULL on any node
     char **argv;
 
     cpu_set_t cpus; // that the process started with

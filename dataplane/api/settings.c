@@ -87,6 +87,9 @@ static const struct setting table[] = {
     {"copies", &setting_number, FIELD(copies), "COUNT", .initial = "2", .least = 1,
      .most = CLUSTER_MAX_COPIES,
      .help = "Copies of each slot in a new cluster. Later, shrikectl cluster copies changes it."},
+    {"proxy-timeout", &setting_live_number, FIELD(proxy_timeout), "MILLIS", .initial = "10000",
+     .least = 10, .most = 3600000, .live = true,
+     .help = "A proxy fails a request that no node has answered in this many milliseconds."},
 
     {"maxmemory", &setting_size, FIELD(memory), "SIZE", MEMORY_RANGE},
     {"save", &setting_constant, .argument = "", .initial = ""},
@@ -200,4 +203,11 @@ bool setting_fail_unknown(struct bytes name, const char *dashes, struct failure 
                          shown, name.data);
     return fail_with(failure, "unknown setting '%s%.*s'; did you mean %s%s?", dashes, shown,
                      name.data, dashes, nearest);
+}
+
+size_t settings_links_per_core(const struct settings *settings)
+{
+    if (!settings_in_cluster(settings))
+        return 0;
+    return MIN(MAX(settings->memory / settings->cores.count / (256 * KB), 256), 8192);
 }

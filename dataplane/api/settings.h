@@ -80,12 +80,16 @@ struct settings {
     _Atomic int64_t timeout;                 // seconds before an idle client is closed; 0 for never
     _Atomic int64_t slowlog_log_slower_than; // microseconds; negative for off
     _Atomic int64_t slowlog_max_len;
+    _Atomic int64_t proxy_timeout; // milliseconds
 };
 
 static inline bool settings_in_cluster(const struct settings *settings)
 {
     return settings->etcd.count > 0;
 }
+
+// How many connections to other boxes a core may open.
+size_t settings_links_per_core(const struct settings *settings);
 
 struct setting;
 

@@ -85,6 +85,22 @@ struct parsed_request transaction_take(struct transaction *transaction, struct r
     return request;
 }
 
+void transaction_write(const struct transaction *transaction, struct reply *writer)
+{
+    struct byte_cursor cursor = byte_queue_seek(&transaction->queued, 0);
+    for (uint32_t i = 0, argc; i < transaction->count; i++) {
+        byte_cursor_copy(&cursor, &argc, sizeof(argc));
+        reply_array(writer, argc);
+        for (uint32_t length; argc > 0; argc--) {
+            byte_cursor_copy(&cursor, &length, sizeof(length));
+            reply_bulk_open(writer, length);
+            for (struct bytes piece; length > 0; length -= piece.length)
+                reply_raw(writer, piece = byte_cursor_next(&cursor, length));
+            reply_bulk_close(writer);
+        }
+    }
+}
+
 bool transaction_watch(struct call *call)
 {
     struct transaction *transaction = &call->session->transaction;

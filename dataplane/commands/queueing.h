@@ -14,6 +14,8 @@ void transaction_queue(struct call *call);
 void transaction_fail(struct session *session);
 // Takes the next queued command, and puts its arguments in `space`.
 struct parsed_request transaction_take(struct transaction *transaction, struct request_space space);
+// Writes all the queued commands as requests.
+void transaction_write(const struct transaction *transaction, struct reply *writer);
 
 // Watches the call's keys. False if the call has to return, having replied or been refused memory.
 bool transaction_watch(struct call *call);

@@ -29,5 +29,15 @@ static inline bool scan_matches(const struct scan_options *options, struct bytes
     return scan_matches_all(options) || glob_match(options->pattern, name);
 }
 
+// A cursor of SCAN is the top bits of a place in the order of hashes. So it means the same to every
+// store, and survives clients that hold numbers as doubles.
+#define SCAN_CURSOR_SHIFT 16
+
+// Whether a page that ends with this cursor covers the key.
+static inline bool scan_is_before(const struct server *server, struct bytes key, uint64_t cursor)
+{
+    return cursor == 0 || index_hash(server->seed, key) >> SCAN_CURSOR_SHIFT < cursor;
+}
+
 // Starts the reply. The array of what was found follows.
 void reply_scan_cursor(struct reply *reply, uint64_t cursor);

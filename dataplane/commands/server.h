@@ -9,17 +9,19 @@
 #include "store/store.h"
 
 // Each statistic of a core, under its name in INFO.
-#define CORE_STATISTICS(X)                                                       \
-    X(total_connections_received)                                                \
-    X(rejected_connections)                                                      \
-    X(total_commands_processed)                                                  \
-    X(total_error_replies)                                                       \
-    X(total_net_input_bytes)                                                     \
-    X(total_net_output_bytes)                                                    \
-    X(evicted_clients)      /* dropped for holding buffers that others needed */ \
-    X(ignored_datagrams)    /* held no command */                                \
-    X(unanswered_datagrams) /* ran, but no frame was free for the reply */       \
-    X(handed_over_commands) /* passed in a batch to another core's store */      \
+#define CORE_STATISTICS(X)                                                         \
+    X(total_connections_received)                                                  \
+    X(rejected_connections)                                                        \
+    X(total_commands_processed)                                                    \
+    X(total_error_replies)                                                         \
+    X(total_net_input_bytes)                                                       \
+    X(total_net_output_bytes)                                                      \
+    X(evicted_clients)      /* dropped for holding buffers that others needed */   \
+    X(ignored_datagrams)    /* held no command */                                  \
+    X(unanswered_datagrams) /* ran, but no frame was free for the reply */         \
+    X(handed_over_commands) /* passed in a batch to another core's store */        \
+    X(retried_forwards)     /* by a proxy, after a refusal or a lost link */       \
+    X(failed_forwards)      /* that a proxy answered with TRYAGAIN or UNCERTAIN */ \
     X(busy_ns)              /* in turns of the loop that found work */
 
 struct core_statistics {

@@ -1,4 +1,6 @@
 // The list commands that Redis lacks.
+#include "commands/timelines.h"
+
 #include <sys/param.h>
 
 #include "commands/families.h"
@@ -6,9 +8,8 @@
 #include "store/id_selection.h"
 
 #define FANOUT_FIRST_KEY 4
-#define MERGE_MAX_COUNT 32000
 
-_Static_assert(ID_SELECTION_CAPACITY(MERGE_MAX_COUNT + 1) * sizeof(int64_t) <= CALL_SCRATCH_SIZE,
+_Static_assert(ID_SELECTION_CAPACITY(LMERGE_MAX_COUNT + 1) * sizeof(int64_t) <= CALL_SCRATCH_SIZE,
                "a selection fits the scratch memory");
 
 // Few pushes allocate anything, so a store that may evict makes room as it goes. One that may not
@@ -87,6 +88,17 @@ static bool parse_merge_bounds(struct call *call, size_t first, struct id_select
     return true;
 }
 
+void reply_merged_ids(struct reply *reply, const int64_t *ids, size_t count)
+{
+    if (count > LMERGE_MAX_COUNT) {
+        reply_error(reply, "ERR result is over the limit of %d IDs; page with BEFORE",
+                    LMERGE_MAX_COUNT);
+        return;
+    }
+    reply_array(reply, count);
+    reply_ids(reply, ids, count);
+}
+
 static void run_lmerge(struct call *call)
 {
     int64_t key_count;
@@ -101,7 +113,7 @@ static void run_lmerge(struct call *call)
         return;
     // One more than the limit shows whether the limit cut the result.
     struct id_selection selection =
-        id_selection_start(call->scratch, MIN(count, MERGE_MAX_COUNT + 1));
+        id_selection_start(call->scratch, MIN(count, LMERGE_MAX_COUNT + 1));
     if (!parse_merge_bounds(call, 3 + key_count, &selection))
         return;
 
@@ -118,13 +130,7 @@ static void run_lmerge(struct call *call)
             return;
         }
     }
-    if (selection.count > MERGE_MAX_COUNT) {
-        reply_error(&call->reply, "ERR result is over the limit of %d IDs; page with BEFORE",
-                    MERGE_MAX_COUNT);
-        return;
-    }
-    reply_array(&call->reply, selection.count);
-    reply_ids(&call->reply, selection.ids, selection.count);
+    reply_merged_ids(&call->reply, selection.ids, selection.count);
 }
 
 static void run_lreset(struct call *call)

@@ -357,7 +357,9 @@ static void inspect(struct core *core, struct client *client)
     counter_set(&client->session.queued_commands, client->session.transaction.count);
     counter_set(&client->session.input_bytes, client->input.length);
     counter_set(&client->session.output_bytes, client->stream->out.length);
-    if (client->session.killed || (timeout > 0 && idle_ms / 1000 >= timeout && !client->awaits))
+    // Closing a proxy's link could cross a write, whose outcome would then be unknown.
+    bool may_time_out = timeout > 0 && !client->awaits && client->session.peer_kind == PEER_NONE;
+    if (client->session.killed || (may_time_out && idle_ms / 1000 >= timeout))
         close_client(core, client);
     else if (client->state == CLIENT_WAITING)
         counter_set(&client->session.active_ms, core->now_ms);

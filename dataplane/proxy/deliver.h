@@ -1,0 +1,26 @@
+// Gives a client its replies, in the order of its requests.
+#pragma once
+
+#include "proxy/job.h"
+
+// Ends the caller's first job, whose reply has just been put in the client's stream.
+static inline void caller_pop(struct proxy_core *self, struct caller *caller, size_t length,
+                              bool is_error)
+{
+    struct job *job = caller->first;
+    caller->first = job->next;
+    caller->count--;
+    caller->has_replies = true;
+    PROXY_COUNT(self, total_net_output_bytes, length);
+    if (UNLIKELY(is_error) && job->form != FORM_LOCAL)
+        PROXY_COUNT(self, total_error_replies, 1);
+    job_free(self, job);
+}
+
+// Passes on the replies that are next in order.
+void caller_deliver(struct proxy_core *self, struct caller *caller);
+// Does all that a touched caller needs: retries, replies, and letting the client go on. The client
+// may be closed.
+void caller_serve(struct proxy_core *self, struct caller *caller);
+// The client has gone.
+void caller_forget(struct proxy_core *self, struct caller *caller);
