@@ -1,0 +1,1 @@
+"""etcd, nodes and proxies on one machine, each in a network namespace of its own."""
