@@ -65,7 +65,7 @@ void arena_reset(struct arena *arena)
     arena->fresh_page = arena->first_page;
     arena->free_list = 0;
     arena->free_page_count = arena->page_count - arena->first_page - arena->lent_page_count;
-    arena->garbage = 0;
+    LIST_INIT(&arena->littered);
     arena->used_bytes = 0;
     for (unsigned i = 0; i < arena->class_count; i++) {
         arena->classes[i].open = 0;
@@ -173,6 +173,8 @@ void *arena_alloc(struct arena *arena, enum arena_family family, size_t size)
 #endif
     arena->used_bytes += class->size;
     arena->allocated_bytes += class->size;
+    counter_add(&arena->account->used_bytes, class->size);
+    counter_add(&arena->account->allocated_bytes, class->size);
     return take_piece(arena, class);
 }
 
@@ -192,6 +194,7 @@ void arena_free(struct arena *arena, void *piece)
     *(uint16_t *)piece = page->hole;
     page->hole = offset % ARENA_PAGE_SIZE;
     arena->used_bytes -= class->size;
+    counter_add(&arena->account->used_bytes, -(uint64_t) class->size);
     class->holes++;
 #ifdef __SANITIZE_ADDRESS__
     class->spare++;

@@ -8,8 +8,10 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/queue.h>
 
 #include "base/compiler.h"
+#include "base/counter.h"
 
 #define ARENA_PAGE_SIZE 16384
 #define ARENA_MAX_SIZE ((size_t)256 << 30)
@@ -45,6 +47,14 @@ struct arena_class {
     uint32_t spare; // sanitizer build: pieces that may be allocated outside the reservation
 };
 
+// Pieces are charged to the account that is current. Free them under the same one.
+struct arena_account {
+    struct counter used_bytes;
+    struct counter allocated_bytes; // since the start
+    arena_ref garbage;              // trees waiting to be freed: see node.h
+    LIST_ENTRY(arena_account) peers;
+};
+
 struct arena {
     char *base;
     unsigned ref_shift;
@@ -55,7 +65,8 @@ struct arena {
     uint32_t fresh_page; // from here on, pages are free unless lent
     uint32_t free_list;
     uint32_t lent_page_count;
-    arena_ref garbage; // trees waiting to be freed: see node.h
+    struct arena_account *account;
+    LIST_HEAD(, arena_account) littered; // those with garbage
     size_t used_bytes;
     size_t reserved_bytes;    // sanitizer build: what is left of the reservation
     uint64_t allocated_bytes; // since the start
@@ -67,8 +78,13 @@ struct arena {
 
 // `memory` is zeroed and aligned to a page.
 void arena_init(struct arena *arena, void *memory, size_t size);
-// Frees every piece, in constant time. Lent pages stay lent.
+// Frees every piece, in constant time. Lent pages stay lent. The caller clears the accounts.
 void arena_reset(struct arena *arena);
+
+static inline bool arena_has_garbage(const struct arena *arena)
+{
+    return !LIST_EMPTY(&arena->littered);
+}
 
 static inline void *arena_at(const struct arena *arena, arena_ref ref)
 {

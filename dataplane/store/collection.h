@@ -33,7 +33,7 @@ ALWAYS_INLINE struct collection collection_at(struct store *store, enum value_ty
                                               arena_ref *root, arena_ref owner)
 {
     struct arena *arena = &store->arena;
-    struct collection collection = {{{arena, root, owner}, 0}, type, store->index.seed, NULL};
+    struct collection collection = {{{arena, root, owner}, 0}, type, store->seed, NULL};
     if (*root != 0)
         collection.tree.tag = tree_node_tag(node_at(arena, *root));
     else

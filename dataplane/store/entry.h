@@ -3,6 +3,7 @@
 //   header (4) [root (4)] [key length (2), value length (2)] [expiry (8)] key [value]
 //
 // The lengths are in the header when they fit, so a 16-byte key and a 32-byte value take 52 bytes.
+// An entry of any tenant but `default` has the long lengths, and its tenant in the bits to spare.
 #pragma once
 
 #include "base/bytes.h"
@@ -14,6 +15,7 @@
 #define ENTRY_MAX_INLINE 2048
 #define ENTRY_MAX_OVERHEAD 20
 #define ENTRY_LONG_LENGTHS 127
+#define ENTRY_VALUE_BITS 12 // of the long value length
 #define ENTRY_HEAT_BITS 11
 
 #define NO_EXPIRY INT64_C(-1)
@@ -89,7 +91,21 @@ static inline char *entry_value(const struct entry *entry)
 
 static inline size_t entry_value_length(const struct entry *entry)
 {
-    return entry_is_long(entry) ? entry_long_lengths(entry)[1] : entry->value_length;
+    return entry_is_long(entry) ? entry_long_lengths(entry)[1] % (1U << ENTRY_VALUE_BITS)
+                                : entry->value_length;
+}
+
+static inline unsigned entry_tenant(const struct entry *entry)
+{
+    return entry_is_long(entry)
+               ? entry_long_lengths(entry)[1] >> ENTRY_VALUE_BITS << 8 | entry->value_length
+               : 0;
+}
+
+static inline void entry_set_long_value(struct entry *entry, size_t length, unsigned tenant)
+{
+    entry->value_length = tenant;
+    entry_long_lengths(entry)[1] = tenant >> 8 << ENTRY_VALUE_BITS | length;
 }
 
 static inline bool entry_can_hold(size_t key_length, size_t value_length)

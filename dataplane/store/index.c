@@ -6,9 +6,12 @@
 
 #define SPLIT_AT (INDEX_SEGMENT_SLOTS * 9 / 10)
 #define MERGE_AT (INDEX_SEGMENT_SLOTS / 3)
-// Leaves the low 16 bits of a position zero.
-#define DEEPEST (48 - INDEX_BUCKET_BITS)
+// As many routes as one page of pages holds.
+#define DEEPEST 23
+#define VERSION_BITS 52
 
+_Static_assert(DEEPEST + INDEX_BUCKET_BITS <= 48, "a position's low 16 bits are zero");
+_Static_assert(INDEX_SEGMENT_BUCKETS % INDEX_DRAINED_BUCKETS == 0, "a drain ends with a segment");
 _Static_assert(sizeof(struct bucket) == CACHE_LINE, "a bucket is one cache line");
 _Static_assert(sizeof(struct segment) == ARENA_SEGMENT_SIZE, "a segment fills its piece");
 
@@ -17,33 +20,26 @@ __attribute__((flatten)) uint64_t index_hash(uint64_t seed, struct bytes key)
     return XXH3_64bits_withSeed(key.data, key.length, seed);
 }
 
-// Enough for an arena that holds nothing but segments, with a level to spare.
-static unsigned max_depth_for(size_t arena_size)
+static uint32_t route_to(const struct index *index, const struct segment *segment)
 {
-    unsigned depth = 1;
-    while ((size_t)ARENA_SEGMENT_SIZE << depth < arena_size * 2)
-        depth++;
-    return MIN(depth, DEEPEST);
-}
-
-size_t index_directory_size(size_t arena_size)
-{
-    return sizeof(uint32_t) << max_depth_for(arena_size);
+    uint32_t number = segment - (const struct segment *)index->arena->base;
+    return number << INDEX_DEPTH_BITS | segment->depth;
 }
 
 void index_segment_moved(struct index *index, const struct segment *segment)
 {
-    uint32_t number = segment - (const struct segment *)index->arena->base;
-    uint32_t *routes = &index->directory[segment->first_hash >> 1 >> (63 - index->depth)];
+    size_t first = segment->first_hash >> 1 >> (63 - index->depth);
     for (size_t i = 0; i < (size_t)1 << (index->depth - segment->depth); i++)
-        routes[i] = number << INDEX_DEPTH_BITS | segment->depth;
+        *index_route_at(index, first + i) = route_to(index, segment);
 }
 
 static void segment_start(struct index *index, struct segment *segment, uint64_t first_hash,
                           unsigned depth, int64_t earliest_expiry)
 {
-    *segment = (struct segment){
-        .first_hash = first_hash, .depth = depth, .earliest_expiry = earliest_expiry};
+    *segment = (struct segment){.first_hash = first_hash,
+                                .depth = depth,
+                                .earliest_expiry = earliest_expiry,
+                                .tenant = index->tenant};
     index_segment_moved(index, segment);
 }
 
@@ -53,25 +49,74 @@ static struct segment *segment_allocate(struct index *index)
     return arena_alloc(index->arena, ARENA_SEGMENT, sizeof(struct segment));
 }
 
-void index_reset(struct index *index)
+const struct segment *index_make_blank(struct arena *arena)
+{
+    struct segment *blank = arena_lend_page(arena);
+    *blank = (struct segment){.earliest_expiry = INT64_MAX};
+    return blank;
+}
+
+static void start_empty(struct index *index, const struct segment *blank)
 {
     index->version++;
     index->depth = 0;
+    index->fullest = 0;
     index->count = 0;
     index->segment_count = 0;
-    arena_audit_start(index->arena, sizeof(struct segment), 0);
-    segment_start(index, segment_allocate(index), 0, 0, INT64_MAX);
+    index->pages = &index->first_page;
+    index->first_page = index->routes;
+    index->routes[0] = route_to(index, blank);
 }
 
-void index_init(struct index *index, struct arena *arena, uint32_t *directory, uint64_t seed)
+void index_init(struct index *index, struct arena *arena, const struct segment *blank,
+                unsigned tenant, uint64_t seed)
 {
-    *index = (struct index){
-        .arena = arena,
-        .directory = directory,
-        .max_depth = max_depth_for((size_t)arena->page_count * ARENA_PAGE_SIZE),
-        .seed = seed,
-    };
-    index_reset(index);
+    *index = (struct index){.arena = arena,
+                            .tenant = tenant,
+                            .seed = seed,
+                            .version = (uint64_t)tenant << VERSION_BITS};
+    start_empty(index, blank);
+}
+
+void index_reset(struct index *index, const struct segment *blank)
+{
+    if (index->first_page != index->routes) {
+        for (size_t i = 0; i < howmany((size_t)1 << index->depth, INDEX_PAGE_ROUTES); i++)
+            arena_return_page(index->arena, index->pages[i]);
+    }
+    if (index->pages != &index->first_page)
+        arena_return_page(index->arena, (void *)index->pages);
+    start_empty(index, blank);
+}
+
+void index_move(struct index *index, struct index *to, const struct segment *blank)
+{
+    *to = *index;
+    if (index->pages == &index->first_page)
+        to->pages = &to->first_page;
+    if (index->first_page == index->routes)
+        to->first_page = to->routes;
+    start_empty(index, blank);
+}
+
+static void double_directory(struct index *index)
+{
+    CHECK(index->depth < DEEPEST);
+    size_t count = (size_t)1 << index->depth++;
+    if (count == INDEX_INLINE_ROUTES)
+        index->first_page =
+            memcpy(arena_lend_page(index->arena), index->routes, sizeof(index->routes));
+    if (count == INDEX_PAGE_ROUTES) {
+        index->pages = (uint32_t **)arena_lend_page(index->arena);
+        index->pages[0] = index->first_page;
+    }
+    for (size_t i = count / INDEX_PAGE_ROUTES; i < 2 * (count / INDEX_PAGE_ROUTES); i++)
+        index->pages[i] = arena_lend_page(index->arena);
+    for (size_t i = count; i-- > 0;) {
+        uint32_t *pair = index_route_at(index, 2 * i);
+        pair[0] = pair[1] = *index_route_at(index, i);
+    }
+    index->fullest = 0;
 }
 
 // A segment is aligned to its size, and its header takes the place of one bucket.
@@ -119,7 +164,9 @@ static void place(struct index *index, uint64_t hash, const struct entry *entry)
     }
     bucket->tags[__builtin_ctz(empty)] = index_tag(hash);
     bucket->entries[__builtin_ctz(empty)] = arena_ref_of(index->arena, entry);
-    index_segment(index, hash)->count++;
+    struct segment *segment = index_segment(index, hash);
+    if (++segment->count > index->fullest && segment->depth == index->depth)
+        index->fullest = segment->count;
 }
 
 static size_t list_bucket(const struct index *index, const struct bucket *bucket,
@@ -154,11 +201,8 @@ static void place_all(struct index *index, struct entry *const *entries, size_t 
 
 static void split(struct index *index, struct segment *segment)
 {
-    if (segment->depth == index->depth) {
-        CHECK(index->depth < index->max_depth);
-        for (size_t i = (size_t)2 << index->depth++; i-- > 0;)
-            index->directory[i] = index->directory[i / 2];
-    }
+    if (segment->depth == index->depth)
+        double_directory(index);
     struct entry *entries[INDEX_SEGMENT_SLOTS];
     size_t count = index_list(index, segment, entries);
     segment_start(index, segment, segment->first_hash, segment->depth + 1,
@@ -192,30 +236,45 @@ static bool merge(struct index *index, struct segment *segment)
 size_t index_room(const struct index *index, size_t count)
 {
     // Segments fill at the same pace, so each new key may be the one that splits another.
-    return MIN(count, index->segment_count + count / (SPLIT_AT / 4)) * sizeof(struct segment);
+    size_t segments = MIN(count, index->segment_count + 1 + count / (SPLIT_AT / 4));
+    size_t room = segments * sizeof(struct segment);
+    if (LIKELY(index->fullest + count <= SPLIT_AT))
+        return room;
+    size_t doubled = sizeof(uint32_t) << index->depth;
+    return room + (size_t)2 * ARENA_PAGE_SIZE + (count > SPLIT_AT / 4 ? 3 : 1) * doubled + count / 8;
 }
 
 void index_insert(struct index *index, uint64_t hash, const struct entry *entry)
 {
-    if (UNLIKELY(index_segment(index, hash)->count >= SPLIT_AT))
+    if (UNLIKELY(index->segment_count == 0))
+        segment_start(index, segment_allocate(index), 0, 0, INT64_MAX);
+    else if (UNLIKELY(index_segment(index, hash)->count >= SPLIT_AT))
         split(index, index_segment(index, hash));
     place(index, hash, entry);
     index->count++;
 }
 
-// Finds the slot of an entry that is in the index, without reading the entry.
+// Finds an entry's slot without reading the entry. NULL if it has none.
 static struct bucket *locate(const struct index *index, uint64_t hash, const struct entry *entry,
                              unsigned *slot)
 {
     arena_ref ref = arena_ref_of(index->arena, entry);
-    for (struct bucket *bucket = index_home(index, hash);; bucket = bucket_after(bucket)) {
+    struct bucket *home = index_home(index, hash);
+    struct bucket *bucket = home;
+    do {
         for (unsigned slots = bucket_match(bucket, index_tag(hash)); slots; slots &= slots - 1) {
             *slot = __builtin_ctz(slots);
             if (bucket->entries[*slot] == ref)
                 return bucket;
         }
-        CHECK(bucket->spilled > 0);
-    }
+    } while (bucket->spilled > 0 && (bucket = bucket_after(bucket)) != home);
+    return NULL;
+}
+
+bool index_holds(const struct index *index, uint64_t hash, const struct entry *entry)
+{
+    unsigned slot;
+    return locate(index, hash, entry, &slot) != NULL;
 }
 
 void index_replace(struct index *index, uint64_t hash, const struct entry *old,
@@ -223,6 +282,7 @@ void index_replace(struct index *index, uint64_t hash, const struct entry *old,
 {
     unsigned slot;
     struct bucket *bucket = locate(index, hash, old, &slot);
+    CHECK(bucket != NULL);
     bucket->entries[slot] = arena_ref_of(index->arena, entry);
     index->version++;
 }
@@ -231,6 +291,7 @@ void index_remove(struct index *index, uint64_t hash, const struct entry *entry)
 {
     unsigned slot;
     struct bucket *bucket = locate(index, hash, entry, &slot);
+    CHECK(bucket != NULL);
     bucket->tags[slot] = 0;
     for (struct bucket *passed = index_home(index, hash); passed != bucket;
          passed = bucket_after(passed))
@@ -283,6 +344,25 @@ size_t index_sample(const struct index *index, uint64_t *position,
     return list_bucket(index, bucket, entries);
 }
 
+size_t index_drain(struct index *index, uint64_t *position,
+                   struct entry *entries[INDEX_DRAINED_BUCKETS * INDEX_BUCKET_SLOTS])
+{
+    struct segment *segment = index_segment(index, *position);
+    size_t count = 0;
+    for (unsigned i = 0; i < INDEX_DRAINED_BUCKETS; i++) {
+        struct bucket *bucket = &segment->buckets[segment->drained++];
+        count += list_bucket(index, bucket, entries + count);
+        memset(bucket->tags, 0, sizeof(bucket->tags));
+    }
+    index->count -= count;
+    if (segment->drained == INDEX_SEGMENT_BUCKETS) {
+        *position = segment_end(segment);
+        arena_free(index->arena, segment);
+        index->segment_count--;
+    }
+    return count;
+}
+
 void index_check(const struct index *index)
 {
     size_t count = 0;
@@ -300,9 +380,10 @@ void index_check(const struct index *index)
             CHECK(index_find(index, hash, key) == entries[i]);
             CHECK(!entries[i]->expires || entry_expiry(entries[i]) >= segment->earliest_expiry);
         }
+        CHECK(segment->depth < index->depth || segment->count <= index->fullest);
         count += segment->count;
         segment_count++;
         position = segment_end(segment);
     } while (position != 0);
-    CHECK(count == index->count && segment_count == index->segment_count);
+    CHECK(count == index->count && segment_count == MAX(index->segment_count, 1));
 }

@@ -18,6 +18,9 @@
 #define INDEX_SEGMENT_SLOTS (INDEX_SEGMENT_BUCKETS * INDEX_BUCKET_SLOTS)
 #define INDEX_DEPTH_BITS 5
 #define INDEX_BUCKET_BITS 20
+#define INDEX_INLINE_ROUTES 8
+#define INDEX_PAGE_ROUTES (ARENA_PAGE_SIZE / sizeof(uint32_t))
+#define INDEX_DRAINED_BUCKETS 9
 
 struct bucket {
     uint8_t tags[INDEX_BUCKET_SLOTS]; // 0 for an empty slot
@@ -30,31 +33,47 @@ struct segment {
     int64_t earliest_expiry; // no key here expires sooner
     uint32_t depth;          // how many top bits its hashes share
     uint32_t count;
+    uint32_t tenant;
+    uint32_t drained; // buckets
     _Alignas(CACHE_LINE) struct bucket buckets[INDEX_SEGMENT_BUCKETS];
 };
 
+// The directory has a route for each prefix of `depth` bits: a segment's number, then its depth in
+// INDEX_DEPTH_BITS. It starts inside the index and grows into lent pages, as does the list of those
+// pages. An index with no segment routes to the arena's blank one.
 struct index {
     struct arena *arena;
-    uint32_t *directory; // a segment's number, then its depth in INDEX_DEPTH_BITS
-    unsigned depth;
-    unsigned max_depth;
+    uint32_t **pages;
+    uint16_t depth;
+    uint16_t tenant;
+    uint32_t fullest; // no segment of that depth has more keys
     uint64_t seed;
-    uint64_t version; // rises whenever an entry leaves the index
+    uint64_t version; // rises whenever an entry leaves; no two tenants' are ever the same
     size_t count;
     size_t segment_count;
+    uint32_t *first_page;
+    uint32_t routes[INDEX_INLINE_ROUTES];
 };
 
-// The size of the directory for an arena of that size.
-size_t index_directory_size(size_t arena_size);
-void index_init(struct index *index, struct arena *arena, uint32_t *directory, uint64_t seed);
-// Starts again with no keys, after the arena was reset.
-void index_reset(struct index *index);
+// Makes the segment that all of an arena's empty indexes share.
+const struct segment *index_make_blank(struct arena *arena);
+void index_init(struct index *index, struct arena *arena, const struct segment *blank,
+                unsigned tenant, uint64_t seed);
+// Returns the directory's pages, and starts again with no keys. Frees no segment.
+void index_reset(struct index *index, const struct segment *blank);
+// Hands all of an index to `to`, and leaves it empty.
+void index_move(struct index *index, struct index *to, const struct segment *blank);
 
 uint64_t index_hash(uint64_t seed, struct bytes key);
 
+static inline uint32_t *index_route_at(const struct index *index, size_t place)
+{
+    return &index->pages[place / INDEX_PAGE_ROUTES][place % INDEX_PAGE_ROUTES];
+}
+
 static inline uint32_t index_route(const struct index *index, uint64_t hash)
 {
-    return index->directory[hash >> 1 >> (63 - index->depth)];
+    return *index_route_at(index, hash >> 1 >> (63 - index->depth));
 }
 
 static inline struct segment *index_segment(const struct index *index, uint64_t hash)
@@ -113,6 +132,8 @@ void index_insert(struct index *index, uint64_t hash, const struct entry *entry)
 void index_replace(struct index *index, uint64_t hash, const struct entry *old,
                    const struct entry *entry);
 void index_remove(struct index *index, uint64_t hash, const struct entry *entry);
+// Whether the index points at that place for this hash. Reads no entry.
+bool index_holds(const struct index *index, uint64_t hash, const struct entry *entry);
 void index_segment_moved(struct index *index, const struct segment *segment);
 
 // Lists the entries whose hash is at least `*position`, up to the end of that bucket's range, and
@@ -125,6 +146,11 @@ size_t index_sample(const struct index *index, uint64_t *position,
 // Lists and prefetches a whole segment's entries.
 size_t index_list(const struct index *index, const struct segment *segment,
                   struct entry *entries[INDEX_SEGMENT_SLOTS]);
+
+// Takes an index apart from position 0 on: removes and lists the next few buckets' entries, and
+// frees each segment that it passes. Hashes before `*position` may no longer be looked up.
+size_t index_drain(struct index *index, uint64_t *position,
+                   struct entry *entries[INDEX_DRAINED_BUCKETS * INDEX_BUCKET_SLOTS]);
 
 // The first hash after a segment's; 0 after the last.
 static inline uint64_t segment_end(const struct segment *segment)

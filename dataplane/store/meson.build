@@ -1,6 +1,7 @@
 store_sources = files(
   'arena.c', 'buffer_supply.c', 'index.c', 'node.c', 'prefetch.c', 'reclaim.c', 'staged_copy.c',
   'store.c',
+  'eviction.c', 'flush.c', 'quota.c', 'store_check.c', 'watch.c',
 
   'blob.c', 'rope.c', 'string_value.c',
 

@@ -37,30 +37,47 @@ struct node *node_resize(struct arena *arena, struct node *node, size_t size, si
     return resized;
 }
 
-// Discarded trees form one path through their `parent` fields, which node_collect walks depth
-// first: it goes down a node's last link, and back up once the node has none.
+// An account's discarded trees form one path through their `parent` fields, which is walked depth
+// first: down a node's last link, and back up once the node has none. Returns the path's new end.
+static arena_ref free_along(struct arena *arena, arena_ref path, unsigned count)
+{
+    while (count > 0 && path != 0) {
+        struct node *node = node_at(arena, path);
+        if (node->links == 0) {
+            path = node->parent;
+            arena_free(arena, node);
+            count--;
+        } else if (node->link[--node->links] != 0) {
+            path = node->link[node->links];
+            __builtin_prefetch(node_at(arena, node->link[MAX(node->links, 4) - 4]), 1);
+        }
+    }
+    return path;
+}
+
+static void set_garbage(struct arena *arena, struct arena_account *account, arena_ref path)
+{
+    if (account->garbage == 0 && path != 0)
+        LIST_INSERT_HEAD(&arena->littered, account, peers);
+    else if (account->garbage != 0 && path == 0)
+        LIST_REMOVE(account, peers);
+    account->garbage = path;
+}
+
 void node_discard(struct arena *arena, arena_ref root)
 {
     if (root == 0)
         return;
-    node_at(arena, root)->parent = arena->garbage;
-    arena->garbage = root;
-    node_collect(arena, FREED_AT_ONCE);
+    node_at(arena, root)->parent = arena->account->garbage;
+    set_garbage(arena, arena->account, free_along(arena, root, FREED_AT_ONCE));
 }
 
-void node_collect(struct arena *arena, unsigned count)
+void node_collect(struct arena *arena, struct arena_account *account, unsigned count)
 {
-    while (count > 0 && arena->garbage != 0) {
-        struct node *node = node_at(arena, arena->garbage);
-        if (node->links == 0) {
-            arena->garbage = node->parent;
-            arena_free(arena, node);
-            count--;
-        } else if (node->link[--node->links] != 0) {
-            arena->garbage = node->link[node->links];
-            __builtin_prefetch(node_at(arena, node->link[MAX(node->links, 4) - 4]), 1);
-        }
-    }
+    struct arena_account *current = arena->account;
+    arena->account = account;
+    set_garbage(arena, account, free_along(arena, account->garbage, count));
+    arena->account = current;
 }
 
 size_t node_tree_size_up_to(const struct arena *arena, arena_ref root, size_t limit)

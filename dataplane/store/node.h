@@ -56,8 +56,8 @@ struct node *node_resize(struct arena *arena, struct node *node, size_t size, si
 
 // Frees a tree that nothing points at any more: a small one now, a large one by node_collect.
 void node_discard(struct arena *arena, arena_ref root);
-// Frees up to `count` discarded nodes. Nothing may move until arena->garbage is 0.
-void node_collect(struct arena *arena, unsigned count);
+// Frees up to `count` of an account's discarded nodes. Nothing may move while any account has some.
+void node_collect(struct arena *arena, struct arena_account *account, unsigned count);
 
 // The bytes that a tree takes, or some number above `limit`. Reads each node that it counts.
 size_t node_tree_size_up_to(const struct arena *arena, arena_ref root, size_t limit);

@@ -35,7 +35,7 @@ ALWAYS_INLINE size_t follow_entry(const struct probe *probe, const struct entry 
             prefetch_range((const char *)entry + CACHE_LINE, end);
         return 0;
     }
-    const struct arena *arena = &probe->store->arena;
+    const struct arena *arena = probe->keyspace->index.arena;
     const struct node *root = node_at(arena, *entry->root);
     __builtin_prefetch(root);
     __builtin_prefetch((const char *)root + CACHE_LINE);
@@ -77,10 +77,10 @@ ALWAYS_INLINE bool follow_node(struct trail *trail)
 void prefetch_keys(struct probe *probes, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        __builtin_prefetch(index_home(&probes[i].store->index, probes[i].hash));
+        __builtin_prefetch(index_home(&probes[i].keyspace->index, probes[i].hash));
 
     for (size_t i = 0; i < count; i++) {
-        const struct index *index = &probes[i].store->index;
+        const struct index *index = &probes[i].keyspace->index;
         struct entry *entry = index_guess(index, probes[i].hash);
         probes[i].guess = (struct guess){entry, index->version};
         if (entry != NULL) {
@@ -100,7 +100,7 @@ void prefetch_keys(struct probe *probes, size_t count)
         trail_count += follow_entry(&probes[i], entry, trails + trail_count);
         if (entry->type >= TYPE_HASH && probes[i].reach != 0) {
             descents[descent_count].probe = &probes[i];
-            descents[descent_count++].node = node_at(&probes[i].store->arena, *entry->root);
+            descents[descent_count++].node = node_at(probes[i].keyspace->index.arena, *entry->root);
         }
     }
     if (descent_count > 0)

@@ -13,7 +13,7 @@ enum reach {
 };
 
 struct probe {
-    const struct store *store;
+    const struct keyspace *keyspace;
     uint64_t hash;
     unsigned reach;
     const struct bytes *name; // the field or member that it will seek, or NULL

@@ -8,7 +8,7 @@ static void ask_for_root(struct descent *descent)
     const struct node *root = descent->node;
     descent->has_key = false;
     if (root->height == 0 && root->format == ENCODING_INDEXED) {
-        descent->node = node_at(&descent->probe->store->arena, root->link[!!descent->probe->name]);
+        descent->node = node_at(descent->probe->keyspace->index.arena, root->link[!!descent->probe->name]);
         tree_prefetch_node(descent->node);
         return;
     }
@@ -23,7 +23,7 @@ static void ask_for_root(struct descent *descent)
 static bool descend(struct descent *descent)
 {
     const struct probe *probe = descent->probe;
-    const struct arena *arena = &probe->store->arena;
+    const struct arena *arena = probe->keyspace->index.arena;
     const struct node *node = descent->node;
     enum side side = probe->reach & REACH_RIGHT ? RIGHT : LEFT;
     size_t slot = side == LEFT ? 0 : node->links - 1;
@@ -34,7 +34,7 @@ static bool descend(struct descent *descent)
                 tree_prefetch_node(node_at(arena, node->link[i]));
             return false;
         }
-        if (!descent->has_key && !encoding_key(encoding, probe->store->index.seed,
+        if (!descent->has_key && !encoding_key(encoding, probe->keyspace->index.seed,
                                                value_of_bytes(*probe->name), &descent->key))
             return false;
         descent->has_key = true;

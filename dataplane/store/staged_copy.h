@@ -10,8 +10,8 @@
 
 // Both stores are held for every call.
 struct staged_copy {
-    struct store *source; // NULL while there is no copy
-    struct store *target;
+    struct keyspace *source; // NULL while there is no copy
+    struct keyspace *target;
     uint64_t hash;
     uint32_t version;
     uint64_t source_flush_count;
@@ -20,12 +20,12 @@ struct staged_copy {
 
 // Whether the value is large, and the target a different store that is not staging another.
 bool staged_copy_suits(const struct key *from, const struct store *target);
-void staged_copy_start(struct staged_copy *copy, const struct key *from, struct store *target);
-// False once the original has changed, or a store was flushed.
+void staged_copy_start(struct staged_copy *copy, const struct key *from, struct keyspace *target);
+// False once the original has changed, or a keyspace was flushed.
 bool staged_copy_is_current(const struct staged_copy *copy);
 // Copies a slice. True once the copy is whole.
 bool staged_copy_advance(const struct staged_copy *copy, const struct key *from);
-// Gives `to` the whole copy, and the expiry of `from`. Reserve store_room for it.
+// Gives `to` the whole copy, and the expiry of `from`. Reserve keyspace_room for it.
 void staged_copy_finish(struct staged_copy *copy, const struct key *from, struct key *to);
 // Drops the copy, if there is one.
 void staged_copy_end(struct staged_copy *copy);

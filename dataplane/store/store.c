@@ -4,35 +4,38 @@
 
 struct store *store_create(void *memory, size_t size, uint64_t seed)
 {
-    size_t header = roundup(sizeof(struct store), CACHE_LINE);
-    size_t fixed = roundup(header + index_directory_size(size), ARENA_PAGE_SIZE);
+    size_t fixed = roundup(sizeof(struct store), ARENA_PAGE_SIZE);
     CHECK(size > fixed + 2 * arena_pages_for(0) * ARENA_PAGE_SIZE);
 
     struct store *store = memory;
     arena_init(&store->arena, (char *)memory + fixed, size - fixed);
-    index_init(&store->index, &store->arena, (uint32_t *)((char *)memory + header), seed);
+    store->blank = index_make_blank(&store->arena);
+    for (unsigned tenant = 0; tenant < TENANT_MAX_COUNT; tenant++) {
+        struct keyspace *keyspace = &store->keyspaces[tenant];
+        keyspace->store = store;
+        keyspace->tenant = tenant;
+        index_init(&keyspace->index, &store->arena, store->blank, tenant, seed);
+    }
+    store->keyspaces[TENANT_DEFAULT].watches =
+        (struct watch_table){.slots = store->default_watches, .mask = WATCH_SLOTS - 1};
+    keyspace_enter(&store->keyspaces[TENANT_DEFAULT]);
+    store->itself = store;
+    store->siblings = &store->itself;
+    store->sibling_count = 1;
+    store->seed = seed;
     store->heat_shift = 63 - __builtin_clzll(size / HEAT_TICKS_PER_TURNOVER);
     store->random = index_hash(seed, BYTES("what clients see must not reveal the seed"));
     return store;
 }
 
-void store_flush(struct store *store)
+struct entry *keyspace_random_entry(struct keyspace *keyspace)
 {
-    arena_reset(&store->arena);
-    index_reset(&store->index);
-    store->expiring_count = 0;
-    store->staged = 0;
-    store->flush_count++;
-}
-
-struct entry *store_random_entry(struct store *store)
-{
-    while (store->index.count > 0) {
+    while (keyspace->index.count > 0) {
         struct entry *entries[INDEX_BUCKET_SLOTS];
-        uint64_t position = random_next(&store->random);
-        size_t count = index_sample(&store->index, &position, entries);
+        uint64_t position = random_next(&keyspace->store->random);
+        size_t count = index_sample(&keyspace->index, &position, entries);
         if (count > 0)
-            return entries[random_below(&store->random, count)];
+            return entries[random_below(&keyspace->store->random, count)];
     }
     return NULL;
 }
@@ -40,7 +43,7 @@ struct entry *store_random_entry(struct store *store)
 void key_expire(struct key *key)
 {
     key_remove(key);
-    key->store->totals.expired++;
+    counter_add(&key->keyspace->totals.expired, 1);
 }
 
 // What an entry is to become.
@@ -59,9 +62,15 @@ static struct shape shape_of(const struct entry *entry)
 
 static void write_expiry(const struct key *key, int64_t expiry)
 {
-    struct segment *segment = index_segment(&key->store->index, key->hash);
+    struct segment *segment = index_segment(&key->keyspace->index, key->hash);
     segment->earliest_expiry = MIN(segment->earliest_expiry, expiry);
     store_u64(entry_expiry_field(key->entry), expiry);
+}
+
+static void count_expiring(struct keyspace *keyspace, int change)
+{
+    keyspace->expiring_count += change;
+    keyspace->store->expiring_count += change;
 }
 
 // Gives the key a new entry, whose value is not set, and returns the old one for the caller to
@@ -69,8 +78,11 @@ static void write_expiry(const struct key *key, int64_t expiry)
 static struct entry *renew_entry(struct key *key, struct shape shape)
 {
     struct store *store = key->store;
+    struct keyspace *keyspace = key->keyspace;
     struct entry *old = key->entry;
-    bool is_long = key->name.length >= ENTRY_LONG_LENGTHS || shape.value_length > UINT8_MAX;
+    keyspace_enter(keyspace);
+    bool is_long = key->name.length >= ENTRY_LONG_LENGTHS || shape.value_length > UINT8_MAX ||
+ keyspace->tenant != TENANT_DEFAULT;
     bool expires = shape.expiry != NO_EXPIRY;
     size_t header = sizeof(uint32_t) * (1 + shape.rooted + is_long + 2 * expires);
     struct entry *entry =
@@ -81,28 +93,31 @@ static struct entry *renew_entry(struct key *key, struct shape shape)
         .rooted = shape.rooted,
         .expires = expires,
         .type = shape.type,
-        .heat = old ? old->heat : store->heat_clock,
+        .heat = old ? old->heat : keyspace_heat_clock(keyspace),
     };
     if (shape.rooted)
         *entry->root = 0;
     if (is_long) {
         entry_long_lengths(entry)[0] = key->name.length;
-        entry_long_lengths(entry)[1] = shape.value_length;
+        entry_set_long_value(entry, shape.value_length, keyspace->tenant);
     }
     memcpy((char *)entry + header, key->name.data, key->name.length);
 
-    if (old != NULL)
-        index_replace(&store->index, key->hash, old, entry);
-    else
-        index_insert(&store->index, key->hash, entry);
-    store->expiring_count += expires - (old != NULL && old->expires);
+    if (old != NULL) {
+        index_replace(&keyspace->index, key->hash, old, entry);
+    } else {
+        if (UNLIKELY(keyspace->index.segment_count == 0))
+            tenant_set_add(&store->occupied, keyspace->tenant);
+        index_insert(&keyspace->index, key->hash, entry);
+    }
+    count_expiring(keyspace, expires - (old != NULL && old->expires));
     key->entry = entry;
     if (expires)
         write_expiry(key, shape.expiry);
     return old;
 }
 
-static void free_entry(struct store *store, struct entry *entry)
+void store_free_entry(struct store *store, struct entry *entry)
 {
     if (entry->rooted)
         node_discard(&store->arena, *entry->root);
@@ -120,7 +135,7 @@ static void put(struct key *key, struct shape shape)
         if (old->expires)
             write_expiry(key, shape.expiry);
     } else if ((old = renew_entry(key, shape)) != NULL) {
-        free_entry(key->store, old);
+        store_free_entry(key->store, old);
     }
 }
 
@@ -164,7 +179,7 @@ char *key_resize_inline(struct key *key, size_t length)
         (!entry_is_long(entry) && length > UINT8_MAX))
         reshape(key, (struct shape){entry->type, false, length, entry_expiry(entry)});
     else if (entry_is_long(entry))
-        entry_long_lengths(entry)[1] = length;
+        entry_set_long_value(entry, length, key->keyspace->tenant);
     else
         entry->value_length = length;
     return entry_value(key->entry);
@@ -184,15 +199,16 @@ void key_set_expiry(struct key *key, int64_t expiry)
 void key_remove(struct key *key)
 {
     key_changed(key);
-    key->store->expiring_count -= key->entry->expires;
-    index_remove(&key->store->index, key->hash, key->entry);
-    free_entry(key->store, key->entry);
+    keyspace_enter(key->keyspace);
+    count_expiring(key->keyspace, -key->entry->expires);
+    index_remove(&key->keyspace->index, key->hash, key->entry);
+    store_free_entry(key->store, key->entry);
     key->entry = NULL;
 }
 
 size_t key_copy_room(const struct key *from, const struct key *to, bool move)
 {
-    size_t room = store_room(to->store, 1, to->name.length, entry_value_length(from->entry));
+    size_t room = keyspace_room(to->keyspace, 1, to->name.length, entry_value_length(from->entry));
     if (from->entry->rooted && !(move && from->store == to->store))
         room += node_tree_size(&from->store->arena, *from->entry->root);
     return room;
@@ -216,28 +232,4 @@ size_t store_entry_size(const struct store *store, const struct entry *entry)
 {
     return arena_class_of(&store->arena, entry)->size +
            (entry->rooted ? node_tree_size(&store->arena, *entry->root) : 0);
-}
-
-void store_check(struct store *store)
-{
-    while (store->arena.garbage != 0)
-        node_collect(&store->arena, UINT32_MAX);
-    arena_check(&store->arena);
-    index_check(&store->index);
-
-    size_t used_bytes = store->index.segment_count * sizeof(struct segment);
-    used_bytes += node_tree_size(&store->arena, store->staged);
-    size_t expiring_count = 0;
-    uint64_t position = 0;
-    do {
-        struct entry *entries[INDEX_SEGMENT_SLOTS];
-        for (size_t i = index_scan(&store->index, &position, entries); i-- > 0;) {
-            const struct entry *entry = entries[i];
-            if (entry->rooted)
-                node_tree_check(&store->arena, *entry->root, arena_ref_of(&store->arena, entry));
-            used_bytes += store_entry_size(store, entry);
-            expiring_count += entry->expires;
-        }
-    } while (position != 0);
-    CHECK(used_bytes == store->arena.used_bytes && expiring_count == store->expiring_count);
 }

@@ -1,41 +1,90 @@
-// One core's keys. Whoever uses a store holds it alone.
+// One core's keys: an arena, and a keyspace in it for each tenant. Whoever uses a store holds it
+// alone; anyone may read its counters.
 //
 // A write reserves its memory first (see arena.h), so no function here can fail, and an entry or
-// node stays where it is until that key is written or store_make_room or store_maintain runs.
+// node stays where it is until that key is written or a function of reclaim.h or quota.h runs.
 #pragma once
 
+#include "api/tenant_set.h"
 #include "store/heat.h"
 #include "store/index.h"
 #include "store/node.h"
 #include "store/watch.h"
 
-struct store_totals {
-    uint64_t hits;
-    uint64_t misses;
-    uint64_t expired;
-    uint64_t evicted;
+#define STORE_MAX_FLUSHED 64
+
+struct keyspace_totals {
+    struct counter hits;
+    struct counter misses;
+    struct counter expired;
+    struct counter evicted;
+};
+
+// A keyspace's part in its tenant's quota for the node: see quota.h.
+struct quota_share {
+    uint64_t limit;         // 0 for none
+    uint64_t next_review;   // of the account's allocated_bytes
+    unsigned heat_clock;    // ticks 64 times while a quota's worth is written
+    struct counter coldest; // 1 + the heat of the last key offered for eviction; 0 before any
+};
+
+struct keyspace {
+    _Alignas(CACHE_LINE) struct index index;
+    struct store *store;
+    unsigned tenant;
+    struct watch_table watches;
+    struct keyspace_totals totals;
+    struct quota_share quota;
+    struct arena_account account;
+    size_t expiring_count;
+    uint64_t flush_count;
+    uint64_t eviction_hand;
+    uint64_t expiry_hand;
+};
+
+// The keys of a keyspace as it was before a flush, while they are freed.
+struct flushed_keys {
+    struct index index;
+    struct arena_account account;
+    uint64_t position;
 };
 
 struct store {
     int64_t now_ms;
     unsigned heat_clock; // ticks 64 times while an arena's worth is written
     unsigned heat_shift;
-    struct index index;
+    uint64_t seed;
     size_t expiring_count;
+    uint64_t random;
+    const struct segment *blank;
+    struct tenant_set occupied; // those whose index has a segment
+
+    const struct keyspace *pinner; // whose keys are pinned
     size_t pinned_count;
     size_t pinned_bytes; // at least
-    uint64_t flush_count;
-    arena_ref staged; // a tree that no key has yet: see staged_copy.h
-    uint64_t random;
-    struct store_totals totals;
+    arena_ref staged;    // a tree that no key has yet: see staged_copy.h
+    const struct keyspace *stager;
 
-    uint64_t eviction_hand;
+    struct keyspace *victim; // of eviction, for `victim_rounds` more
+    unsigned victim_rounds;
     size_t full_at_bytes; // the use at which free pages last ran low
-    uint64_t expiry_hand;
+    unsigned swept_tenant;
     int64_t next_sweep_ms;
 
-    struct arena arena;
-    struct watch_table watches;
+    // The node's stores, which share each quota. This one is among them.
+    struct store *const *siblings;
+    unsigned sibling_count;
+    unsigned limited_count; // keyspaces with a quota
+    unsigned trimmed_tenant;
+    // A bit for each tenant that may be over its quota. Siblings set them too.
+    _Alignas(CACHE_LINE) _Atomic uint64_t unsettled[TENANT_MAX_COUNT / 64];
+
+    _Alignas(CACHE_LINE) struct arena arena;
+    uint64_t flushed_set; // a bit for each of `flushed` that is in use
+    struct flushed_keys flushed[STORE_MAX_FLUSHED];
+    struct keyspace keyspaces[TENANT_MAX_COUNT];
+    struct watch_slot default_watches[WATCH_SLOTS];
+    struct store *itself; // the siblings of a lone store
 };
 
 // A key's name and, after key_find, its entry.
@@ -43,15 +92,14 @@ struct key {
     struct bytes name;
     uint64_t hash;
     struct store *store;
+    struct keyspace *keyspace;
     struct entry *entry; // NULL if there is none
     struct guess guess;  // from prefetching, to save key_find a search
 };
 
 // Lays a store out in `memory`, which is zeroed and aligned to ARENA_PAGE_SIZE. Stores that share
-// a seed hash keys alike.
+// a seed hash keys alike, in every keyspace.
 struct store *store_create(void *memory, size_t size, uint64_t seed);
-// Removes every key, in constant time.
-void store_flush(struct store *store);
 
 static inline void store_set_time(struct store *store, int64_t now_ms)
 {
@@ -64,21 +112,52 @@ static inline bool store_has_expired(const struct store *store, const struct ent
     return entry->expires && entry_expiry(entry) < store->now_ms;
 }
 
-static inline struct key store_key(struct store *store, struct bytes name)
+// The first tenant from that number on that may have keys here; TENANT_MAX_COUNT if there is none.
+static inline unsigned store_next_tenant(const struct store *store, unsigned from)
 {
-    return (struct key){.name = name, .hash = index_hash(store->index.seed, name), .store = store};
+    return tenant_set_next(&store->occupied, from);
+}
+
+// Charges what is allocated and freed from now on to this keyspace. key_find does it too.
+static inline void keyspace_enter(struct keyspace *keyspace)
+{
+    keyspace->store->arena.account = &keyspace->account;
+}
+
+static inline size_t keyspace_bytes(const struct keyspace *keyspace)
+{
+    return counter_read(&keyspace->account.used_bytes);
+}
+
+// For a thread that does not hold the store.
+static inline size_t keyspace_peek_count(const struct keyspace *keyspace)
+{
+    return __atomic_load_n(&keyspace->index.count, __ATOMIC_RELAXED);
+}
+
+static inline unsigned keyspace_heat_clock(const struct keyspace *keyspace)
+{
+    return keyspace->quota.limit != 0 ? keyspace->quota.heat_clock : keyspace->store->heat_clock;
+}
+
+static inline struct key keyspace_key(struct keyspace *keyspace, struct bytes name)
+{
+    return (struct key){.name = name,
+                        .hash = index_hash(keyspace->index.seed, name),
+                        .store = keyspace->store,
+                        .keyspace = keyspace};
 }
 
 // The key of an entry that came from the index. Its name is the entry's own copy.
-static inline struct key store_key_of(struct store *store, struct entry *entry)
+static inline struct key keyspace_key_of(struct keyspace *keyspace, struct entry *entry)
 {
-    struct key key = store_key(store, entry_key(entry));
+    struct key key = keyspace_key(keyspace, entry_key(entry));
     key.entry = entry;
     return key;
 }
 
-// NULL if the store is empty. The entry may have expired.
-struct entry *store_random_entry(struct store *store);
+// NULL if the keyspace is empty. The entry may have expired.
+struct entry *keyspace_random_entry(struct keyspace *keyspace);
 
 // A read counts as a hit or a miss, and makes the key less likely to be evicted. A write only makes
 // it recent. A peek leaves no trace.
@@ -93,25 +172,26 @@ void key_expire(struct key *key);
 // Sets key->entry, and removes the key if it has expired.
 ALWAYS_INLINE void key_find(struct key *key, enum key_use use)
 {
-    struct store *store = key->store;
+    struct keyspace *keyspace = key->keyspace;
+    key->store->arena.account = &keyspace->account;
     key->entry = key->guess.entry;
-    if (UNLIKELY(key->entry == NULL || key->guess.version != store->index.version ||
+    if (UNLIKELY(key->entry == NULL || key->guess.version != keyspace->index.version ||
                  !entry_has_key(key->entry, key->name)))
-        key->entry = index_find(&store->index, key->hash, key->name);
-    if (key->entry != NULL && UNLIKELY(store_has_expired(store, key->entry)))
+        key->entry = index_find(&keyspace->index, key->hash, key->name);
+    if (key->entry != NULL && UNLIKELY(store_has_expired(key->store, key->entry)))
         key_expire(key);
     if (use == KEY_READ)
-        ++*(key->entry ? &store->totals.hits : &store->totals.misses);
+        counter_add(key->entry ? &keyspace->totals.hits : &keyspace->totals.misses, 1);
     if (key->entry != NULL && use != KEY_PEEK)
-        heat_raise(key->entry, store->heat_clock, use == KEY_READ ? HEAT_PER_READ : 0);
+        heat_raise(key->entry, keyspace_heat_clock(keyspace), use == KEY_READ ? HEAT_PER_READ : 0);
 }
 
 // What to reserve for the entries and index slots of `count` keys of `name_bytes` in all, with
 // `value_bytes` inside the entries.
-static inline size_t store_room(const struct store *store, size_t count, size_t name_bytes,
+static inline size_t keyspace_room(const struct keyspace *keyspace, size_t count, size_t name_bytes,
                                 size_t value_bytes)
 {
-    return index_room(&store->index, count) +
+    return index_room(&keyspace->index, count) +
            2 * (name_bytes + value_bytes + count * ENTRY_MAX_OVERHEAD);
 }
 
@@ -124,7 +204,7 @@ char *key_resize_inline(struct key *key, size_t length);
 void key_set_expiry(struct key *key, int64_t expiry);
 void key_remove(struct key *key);
 
-// Gives `to` the value and expiry of `from`, a different key, and with `move` removes `from`.
+// Gives `to` the value and expiry of `from`, another key of its tenant, and with `move` removes `from`.
 // A move within one store takes constant time.
 size_t key_copy_room(const struct key *from, const struct key *to, bool move);
 void key_copy(struct key *from, struct key *to, bool move);
@@ -132,11 +212,14 @@ void key_copy(struct key *from, struct key *to, bool move);
 // The functions above call this. So must any command that changes a value in place.
 static inline void key_changed(const struct key *key)
 {
-    watch_note_change(&key->store->watches, key->hash);
+    watch_note_change(&key->keyspace->watches, key->hash);
 }
+
+// Frees an entry that no index points at, and its value.
+void store_free_entry(struct store *store, struct entry *entry);
 
 // The bytes that an entry and its nodes take. Reads every node.
 size_t store_entry_size(const struct store *store, const struct entry *entry);
 
-// Aborts unless the arena, the index and every tree agree with each other.
+// Aborts unless the arena, the indexes, the accounts and every tree agree with each other.
 void store_check(struct store *store);

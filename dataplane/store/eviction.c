@@ -1,0 +1,148 @@
+#include "store/eviction.h"
+
+#define EVICTION_SAMPLES 48
+// At most one sampled key in this many is evicted.
+#define EVICTION_ODDS 12
+// Choosing a keyspace reads them all.
+#define ROUNDS_PER_VICTIM 32
+
+void key_pin(const struct key *key, size_t bytes)
+{
+    struct store *store = key->store;
+    struct entry *entry = index_find(&key->keyspace->index, key->hash, key->name);
+    if (entry == NULL || entry->pinned)
+        return;
+    entry->pinned = true;
+    store->pinner = key->keyspace;
+    store->pinned_count++;
+    // Measuring is slow, and pays only where much could be evicted in vain.
+    uint64_t limit = key->keyspace->quota.limit;
+    if (bytes / ARENA_PAGE_SIZE > store->arena.page_count / 32 || (limit != 0 && bytes > limit / 32))
+        store->pinned_bytes += store_entry_size(store, entry);
+}
+
+void key_unpin(const struct key *key)
+{
+    struct entry *entry = index_find(&key->keyspace->index, key->hash, key->name);
+    if (entry != NULL)
+        entry->pinned = false;
+    key->store->pinned_count = 0;
+    key->store->pinned_bytes = 0;
+}
+
+void keyspace_drop(struct keyspace *keyspace, struct entry *entry)
+{
+    struct store *store = keyspace->store;
+    struct arena_account *current = store->arena.account;
+    struct keyspace_totals *totals = &keyspace->totals;
+    counter_add(store_has_expired(store, entry) ? &totals->expired : &totals->evicted, 1);
+    struct key key = keyspace_key_of(keyspace, entry);
+    key_remove(&key);
+    store->arena.account = current;
+}
+
+static size_t pinned_count(const struct keyspace *keyspace)
+{
+    return keyspace->store->pinner == keyspace ? keyspace->store->pinned_count : 0;
+}
+
+// 0 for a key that must stay.
+static unsigned eviction_rank(const struct keyspace *keyspace, const struct entry *entry)
+{
+    if (entry->pinned)
+        return 0;
+    return store_has_expired(keyspace->store, entry)
+               ? UINT32_MAX
+               : 1 + heat_coldness(entry, keyspace_heat_clock(keyspace));
+}
+
+enum eviction keyspace_evict(struct keyspace *keyspace, size_t bytes, unsigned least_coldness)
+{
+    const struct index *index = &keyspace->index;
+    if (index->count == pinned_count(keyspace))
+        return EVICTION_NO_KEYS;
+    struct entry *entries[EVICTION_SAMPLES + INDEX_BUCKET_SLOTS];
+    size_t count = 0;
+    // The hand stops at the end of its lap, so that no key is listed twice.
+    do
+        count += index_sample(index, &keyspace->eviction_hand, entries + count);
+    while (count < EVICTION_SAMPLES && keyspace->eviction_hand != 0);
+    // The few at the end of a lap are a poor sample, but may be the only ones that are not pinned.
+    if (count < EVICTION_ODDS && count < index->count && pinned_count(keyspace) == 0)
+        return EVICTION_GOES_ON;
+
+    unsigned ranks[COUNT_OF(entries)];
+    for (size_t i = 0; i < count; i++)
+        ranks[i] = eviction_rank(keyspace, entries[i]);
+    size_t bytes_before = keyspace_bytes(keyspace);
+    for (size_t evicted = 0; evicted < MAX(count / EVICTION_ODDS, 1); evicted++) {
+        size_t coldest = 0;
+        for (size_t i = 1; i < count; i++)
+            coldest = ranks[i] > ranks[coldest] ? i : coldest;
+        if (count == 0 || ranks[coldest] == 0)
+            break;
+        if (evicted == 0)
+            counter_set(&keyspace->quota.coldest, 1 + entries[coldest]->heat);
+        if (ranks[coldest] <= least_coldness)
+            return evicted == 0 ? EVICTION_TOO_WARM : EVICTION_GOES_ON;
+        ranks[coldest] = 0;
+        keyspace_drop(keyspace, entries[coldest]);
+        if (bytes_before - keyspace_bytes(keyspace) >= bytes || keyspace->account.garbage != 0)
+            break;
+    }
+    return EVICTION_GOES_ON;
+}
+
+size_t store_claimed_bytes(const struct store *store)
+{
+    size_t bytes = 0;
+    FOR_EACH_TENANT (tenant, &store->occupied) {
+        if (store->keyspaces[tenant].quota.limit != 0)
+            bytes += keyspace_bytes(&store->keyspaces[tenant]);
+    }
+    return bytes;
+}
+
+static bool yields_before(const struct keyspace *a, const struct keyspace *b)
+{
+    if ((a->quota.limit == 0) != (b->quota.limit == 0))
+        return a->quota.limit == 0;
+    return (double)keyspace_bytes(a) * (double)MAX(b->quota.limit, 1) >
+           (double)keyspace_bytes(b) * (double)MAX(a->quota.limit, 1);
+}
+
+static void choose_victim(struct store *store)
+{
+    store->victim = NULL;
+    FOR_EACH_TENANT (tenant, &store->occupied) {
+        struct keyspace *keyspace = &store->keyspaces[tenant];
+        if (keyspace->index.count > pinned_count(keyspace) &&
+            (store->victim == NULL || yields_before(keyspace, store->victim)))
+            store->victim = keyspace;
+    }
+    if (store->victim != NULL)
+        store->victim_rounds = MIN(store->victim->index.count / 256, ROUNDS_PER_VICTIM);
+}
+
+static bool victim_has_keys(const struct store *store)
+{
+    return store->victim != NULL && store->victim->index.count > pinned_count(store->victim);
+}
+
+bool store_has_spare_keys(struct store *store)
+{
+    if (!victim_has_keys(store) || store->victim->quota.limit != 0 ||
+        store->victim->index.count < EVICTION_SAMPLES)
+        choose_victim(store);
+    return store->victim != NULL && store->victim->quota.limit == 0 &&
+           store->victim->index.count >= EVICTION_SAMPLES;
+}
+
+bool store_evict(struct store *store, size_t bytes, bool may_take_claimed)
+{
+    if (!victim_has_keys(store) || store->victim_rounds-- == 0 ||
+        (store->victim->quota.limit != 0 && !may_take_claimed))
+        choose_victim(store);
+    return store->victim != NULL && (store->victim->quota.limit == 0 || may_take_claimed) &&
+           keyspace_evict(store->victim, bytes, 0) == EVICTION_GOES_ON;
+}
