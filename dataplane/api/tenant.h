@@ -5,7 +5,11 @@
 #include <stdint.h>
 
 #define TENANT_MAX_NAME 63
+#define TENANT_MAX_PASSWORD 256
 #define TENANT_HASH_SIZE 128
+// Argon2id's costs: the one of OWASP's equal choices that needs least memory.
+#define TENANT_HASH_PASSES 5
+#define TENANT_HASH_MEMORY (UINT64_C(7) << 20)
 // The user `default` is the operator's, and has number 0. Numbers mean nothing on another box.
 #define TENANT_DEFAULT 0
 #define TENANT_MAX_COUNT 1024

@@ -5,6 +5,9 @@
 
 #include "resp/real.h"
 
+// A smaller reservation is mostly for the worst case.
+#define CLOSE_RESERVATION ((size_t)128 << 10)
+
 bool call_fail_arity(struct call *call)
 {
     reply_error(&call->reply, "ERR wrong number of arguments for '%s' command",
@@ -33,7 +36,8 @@ void key_walk_refill(struct key_walk *walk)
     for (unsigned i = 0; i < count; i++) {
         struct key *key = &walk->keys[i];
         key->name = name[i * walk->step];
-        probes[i].store = key->store = server->stores[server_core_of(server, key->name)];
+        key->store = server->stores[server_core_of(server, key->name)];
+        probes[i].keyspace = key->keyspace = call_keyspace_in(walk->call, key->store);
         key->hash = probes[i].hash = index_hash(server->seed, key->name);
         probes[i].reach = walk->reach;
         probes[i].name = NULL;
@@ -53,6 +57,18 @@ bool call_note_shortage(struct call *call, const struct store *store, size_t byt
     call->short_stores |= (store_set)1 << core;
     call->wanted_bytes[core] = bytes;
     return false;
+}
+
+bool call_check_quota(struct call *call, struct keyspace *keyspace, size_t bytes)
+{
+    unsigned flags = call->command->flags;
+    size_t growth = flags & COMMAND_AMPLIFIES && bytes > CLOSE_RESERVATION
+                        ? bytes
+                        : MAX(MIN(bytes, call->request_length), 1);
+    if (!(flags & COMMAND_GROWS) || call->has_quota_room || quota_allows(keyspace, growth))
+        return true;
+    call->wanted_growth = MAX(call->wanted_growth, growth);
+    return call_note_shortage(call, keyspace->store, bytes + STORE_SHRINK_MARGIN);
 }
 
 bool call_reserve_each(struct call *call, const size_t bytes[SETTINGS_MAX_CORES])

@@ -15,6 +15,7 @@
 #include "resp/request.h"
 #include "store/blob.h"
 #include "store/buffer_supply.h"
+#include "store/quota.h"
 #include "store/reclaim.h"
 
 #define CALL_SAFE_REPLY 128
@@ -57,6 +58,8 @@ struct call {
     size_t wanted_buffer_bytes;
     size_t most_missing; // see call_reply_is_hopeless
     store_set short_stores;
+    bool has_quota_room;  // it has been made for this call
+    size_t wanted_growth; // not 0 if the tenant's quota refused it
     bool stopped_for_reply;
     bool is_paused; // the engine clears it
     size_t wanted_bytes[SETTINGS_MAX_CORES];
@@ -73,6 +76,17 @@ static inline bool call_fail(struct call *call, const char *error)
 
 bool call_fail_arity(struct call *call);
 
+static inline struct keyspace *call_keyspace_in(const struct call *call, struct store *store)
+{
+    return &store->keyspaces[call->session->tenant];
+}
+
+// The caller's keys in one core's store.
+static inline struct keyspace *call_keyspace(const struct call *call, unsigned core)
+{
+    return call_keyspace_in(call, call->server->stores[core]);
+}
+
 // The key that an argument names, with its entry found.
 ALWAYS_INLINE struct key call_key(struct call *call, size_t position, enum key_use use)
 {
@@ -82,9 +96,10 @@ ALWAYS_INLINE struct key call_key(struct call *call, size_t position, enum key_u
         key.name = call->argv[position];
         key.hash = route->hash;
         key.store = call->server->stores[route->core];
+        key.keyspace = call_keyspace_in(call, key.store);
         key.guess = route->guess;
     } else {
-        key = server_key(call->server, call->argv[position]);
+        key = server_key(call->server, call->session->tenant, call->argv[position]);
     }
     key_find(&key, use);
     return key;
@@ -129,11 +144,17 @@ ALWAYS_INLINE struct key *key_walk_next(struct key_walk *walk, enum key_use use)
 }
 
 bool call_note_shortage(struct call *call, const struct store *store, size_t bytes);
+// The part of call_reserve that concerns the tenant's quota.
+bool call_check_quota(struct call *call, struct keyspace *keyspace, size_t bytes);
 
 // As arena_reserve. Call it once for each store that the command writes, with the total for it.
 static inline bool call_reserve(struct call *call, struct store *store, size_t bytes)
 {
     size_t margin = call->command->flags & COMMAND_GROWS ? STORE_SHRINK_MARGIN : 0;
+    struct keyspace *keyspace = call_keyspace_in(call, store);
+    store->arena.account = &keyspace->account;
+    if (UNLIKELY(keyspace->quota.limit != 0) && !call_check_quota(call, keyspace, bytes))
+        return false;
     if (UNLIKELY(store->arena.free_page_count < arena_pages_for(bytes + margin)))
         return call_note_shortage(call, store, bytes + margin);
     return arena_reserve(&store->arena, bytes);

@@ -8,7 +8,7 @@ bool collection_key_reserve(struct call *call, const struct key *key, enum value
     return call_check_count(call, collection_count(&collection) + load.count) &&
            call_reserve(call, key->store,
                         collection_room(&collection, load) +
-                            store_room(key->store, 1, key->name.length, 0));
+                            keyspace_room(key->keyspace, 1, key->name.length, 0));
 }
 
 struct collection collection_key_open(struct key *key, enum value_type type)

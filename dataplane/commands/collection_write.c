@@ -32,6 +32,7 @@ bool collection_write_start(struct collection_write *write, struct call *call, s
     if (call->short_stores == 0 || !prefers_draft(key, type, load, &copy_size))
         return false;
     call->short_stores = 0;
+    call->wanted_growth = 0;
     write->is_draft = true;
     write->draft = draft_start(call, key);
     if (!draft_reserve(&write->draft, copy_size))

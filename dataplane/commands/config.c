@@ -89,8 +89,8 @@ static void run_config_resetstat(struct call *call)
         CORE_STATISTICS(NOTE_AT_RESET)
 #undef NOTE_AT_RESET
         counter_set(&core->longest_slice_us, 0);
-        call->server->stores[i]->totals = (struct store_totals){0};
     }
+    call->server->totals_at_reset = server_key_totals(call->server);
     reply_ok(&call->reply);
 }
 

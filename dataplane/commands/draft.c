@@ -8,7 +8,8 @@
 struct draft draft_start(struct call *call, const struct key *key)
 {
     struct store *store = key->store;
-    return (struct draft){call, store, store_room(store, 1, key->name.length, 0),
+    return (struct draft){call, store,
+                          keyspace_room(call_keyspace_in(call, store), 1, key->name.length, 0),
                           store->arena.free_page_count, .root = 0};
 }
 

@@ -129,7 +129,8 @@ static void pin_keys(const struct call *call, bool pinned)
         return;
     struct key_layout layout = command_keys(call->command, call->argv, call->argc);
     for (size_t i = 0; i < layout.count; i++) {
-        struct key key = server_key(call->server, call->argv[key_layout_position(&layout, i)]);
+        struct key key = server_key(call->server, call->session->tenant,
+                                    call->argv[key_layout_position(&layout, i)]);
         unsigned core = server_core_of(call->server, key.name);
         if (!pinned)
             key_unpin(&key);
@@ -140,15 +141,30 @@ static void pin_keys(const struct call *call, bool pinned)
     }
 }
 
+static bool find_quota_room(struct call *call)
+{
+    bool replaces = !(call->command->flags & COMMAND_AMPLIFIES);
+    FOR_EACH_STORE (owner, call->short_stores) {
+        if (!quota_make_room(call_keyspace(call, owner), call->wanted_growth, replaces,
+                             call->server->settings->evict)) {
+            call->server->tenants.all[call->session->tenant].refused++;
+            return false;
+        }
+    }
+    call->has_quota_room = true;
+    return true;
+}
+
 // Makes room for what the call was refused, without evicting its own keys.
 static bool find_memory(struct call *call)
 {
     bool may_evict = call->server->settings->evict;
-    bool found = true;
     pin_keys(call, true);
+    bool found = call->wanted_growth == 0 || call->short_stores == 0 || find_quota_room(call);
+    call->wanted_growth = 0;
     FOR_EACH_STORE (owner, call->short_stores)
-        found = found &&
-                store_make_room(call->server->stores[owner], call->wanted_bytes[owner], may_evict);
+        found = found && keyspace_make_room(call_keyspace(call, owner), call->wanted_bytes[owner],
+                                            may_evict);
     if (call->short_stores == 0)
         found = buffer_supply_fill(call->supply, call->wanted_buffer_bytes, may_evict);
     pin_keys(call, false);
@@ -208,7 +224,10 @@ ALWAYS_INLINE bool complete(struct call *call, struct byte_queue *out, void (*ru
     if (UNLIKELY(!is_done)) {
         if (started_ns == 0)
             started_ns = clock_monotonic_ns();
-        if (!retry(call, out, run))
+        is_done = retry(call, out, run);
+        call->has_quota_room = false;
+        call->wanted_growth = 0;
+        if (!is_done)
             return false;
     }
     reply_commit(&call->reply);

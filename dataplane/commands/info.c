@@ -119,20 +119,16 @@ static void add_stats(struct text *text, const struct call *call)
     CORE_STATISTICS(ADD_TOTAL)
 #undef ADD_TOTAL
 
-    struct store_totals totals = {0};
+    struct key_totals totals = server_key_totals(server);
     uint64_t longest_slice_us = 0;
     for (unsigned core = 0; core < server->core_count; core++) {
-        totals.expired += server->stores[core]->totals.expired;
-        totals.evicted += server->stores[core]->totals.evicted;
-        totals.hits += server->stores[core]->totals.hits;
-        totals.misses += server->stores[core]->totals.misses;
         uint64_t slice_us = counter_read(&server->cores[core].longest_slice_us);
         longest_slice_us = MAX(longest_slice_us, slice_us);
     }
-    add_number(text, "expired_keys", totals.expired);
-    add_number(text, "evicted_keys", totals.evicted);
-    add_number(text, "keyspace_hits", totals.hits);
-    add_number(text, "keyspace_misses", totals.misses);
+    add_number(text, "expired_keys", totals.expired - server->totals_at_reset.expired);
+    add_number(text, "evicted_keys", totals.evicted - server->totals_at_reset.evicted);
+    add_number(text, "keyspace_hits", totals.hits - server->totals_at_reset.hits);
+    add_number(text, "keyspace_misses", totals.misses - server->totals_at_reset.misses);
     add_number(text, "longest_slice_us", longest_slice_us);
 }
 
@@ -185,10 +181,10 @@ static void add_cluster(struct text *text, const struct call *call)
 
 static void add_keyspace(struct text *text, const struct call *call)
 {
-    size_t count = server_key_count(call->server);
+    size_t count = server_key_count(call->server, call->session->tenant);
     size_t expiring = 0;
     for (unsigned core = 0; core < call->server->core_count; core++)
-        expiring += call->server->stores[core]->expiring_count;
+        expiring += call_keyspace(call, core)->expiring_count;
     // Tools insist on avg_ttl, which is 0 where there is no estimate.
     if (count > 0)
         text_add(text, "db0:keys=%zu,expires=%zu,avg_ttl=0\r\n", count, expiring);

@@ -41,11 +41,12 @@ static void run_type(struct call *call)
 static bool transfer_slice(struct call *call, struct key *from, struct key *to, bool move)
 {
     struct staged_copy *copy = &call->session->copy;
-    if (!call_reserve(call, to->store,
-                      STAGED_COPY_ROOM + store_room(to->store, 1, to->name.length, 0)))
+    if (!call_check_quota(call, to->keyspace, counter_read(&to->keyspace->quota.staged)) ||
+        !call_reserve(call, to->store,
+                      STAGED_COPY_ROOM + keyspace_room(to->keyspace, 1, to->name.length, 0)))
         return false;
     if (copy->source == NULL)
-        staged_copy_start(copy, from, to->store);
+        staged_copy_start(copy, from, to->keyspace);
     if (!staged_copy_advance(copy, from))
         return call_pause(call);
     staged_copy_finish(copy, from, to);
@@ -133,7 +134,7 @@ static const struct command rows[] = {
      .summary = "Renames a key, replacing any that has the new name."},
     {"renamenx", run_renamenx, 3, COMMAND_WRITE, TWO_KEYS, .syntax = "key newkey",
      .summary = "Renames a key if the new name is free."},
-    {"copy", run_copy, -3, COMMAND_WRITE | COMMAND_GROWS, TWO_KEYS,
+    {"copy", run_copy, -3, COMMAND_WRITE | COMMAND_GROWS | COMMAND_AMPLIFIES, TWO_KEYS,
      .syntax = "source destination [DB 0] [REPLACE]", .summary = "Copies a value and its expiry."},
 };
 

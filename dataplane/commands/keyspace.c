@@ -47,11 +47,11 @@ static void run_scan(struct call *call)
     struct entry **found = call->scratch;
     size_t count = 0;
     for (size_t seen = 0; core < core_count && seen < wanted && buckets_left > 0; buckets_left--) {
-        const struct store *store = call->server->stores[core];
+        const struct keyspace *keyspace = call_keyspace(call, core);
         struct entry **listed = found + count;
-        size_t listed_count = index_scan(&store->index, &place, listed);
+        size_t listed_count = index_scan(&keyspace->index, &place, listed);
         for (size_t i = 0; i < listed_count; i++) {
-            if (is_sought(store, listed[i], &options))
+            if (is_sought(keyspace->store, listed[i], &options))
                 found[count++] = listed[i];
         }
         seen += listed_count;
@@ -69,14 +69,14 @@ static size_t find_all(const struct call *call, struct entry **found, struct rep
     struct scan_options options = {.pattern = call->argv[1]};
     size_t count = 0;
     for (unsigned core = 0; core < call->server->core_count; core++) {
-        const struct store *store = call->server->stores[core];
+        const struct keyspace *keyspace = call_keyspace(call, core);
         uint64_t place = 0;
         do {
-            const struct segment *segment = index_segment(&store->index, place);
+            const struct segment *segment = index_segment(&keyspace->index, place);
             struct entry *listed[INDEX_SEGMENT_SLOTS];
-            size_t listed_count = index_list(&store->index, segment, listed);
+            size_t listed_count = index_list(&keyspace->index, segment, listed);
             for (size_t i = 0; i < listed_count; i++) {
-                if (!is_sought(store, listed[i], &options))
+                if (!is_sought(keyspace->store, listed[i], &options))
                     continue;
                 if (count < FOUND_CAPACITY)
                     found[count] = listed[i];
@@ -103,21 +103,23 @@ static void run_keys(struct call *call)
 }
 
 // Each store is as likely as its share of the keys, of which there are some.
-static struct store *random_store(const struct server *server)
+static struct keyspace *random_keyspace(const struct call *call)
 {
-    size_t rank = random_below(&server->stores[0]->random, server_key_count(server));
-    struct store *const *store = server->stores;
-    for (; rank >= (*store)->index.count; store++)
-        rank -= (*store)->index.count;
-    return *store;
+    const struct server *server = call->server;
+    size_t rank =
+        random_below(&server->stores[0]->random, server_key_count(server, call->session->tenant));
+    unsigned core = 0;
+    for (; rank >= call_keyspace(call, core)->index.count; core++)
+        rank -= call_keyspace(call, core)->index.count;
+    return call_keyspace(call, core);
 }
 
 static void run_randomkey(struct call *call)
 {
     // Past the limit, a key that has just expired is a better answer than a stalled node.
-    for (unsigned tries = 1; server_key_count(call->server) > 0; tries++) {
-        struct store *store = random_store(call->server);
-        struct key key = store_key_of(store, store_random_entry(store));
+    for (unsigned tries = 1; server_key_count(call->server, call->session->tenant) > 0; tries++) {
+        struct keyspace *keyspace = random_keyspace(call);
+        struct key key = keyspace_key_of(keyspace, keyspace_random_entry(keyspace));
         if (tries < RANDOM_KEY_TRIES)
             key_find(&key, KEY_PEEK);
         if (key.entry != NULL) {

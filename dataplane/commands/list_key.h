@@ -13,7 +13,7 @@ static inline struct rope list_of_key(const struct key *key)
 static inline size_t list_key_room(const struct key *key, size_t count, size_t bytes)
 {
     return list_push_room(count, bytes) +
-           (key->entry ? 0 : store_room(key->store, 1, key->name.length, 0));
+           (key->entry ? 0 : keyspace_room(key->keyspace, 1, key->name.length, 0));
 }
 
 // Follows any change to a list: an empty one is no key.

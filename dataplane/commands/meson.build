@@ -1,5 +1,5 @@
 command_sources = files(
-  'call.c', 'command.c', 'execute.c', 'families.c', 'queueing.c', 'table.c',
+  'call.c', 'command.c', 'execute.c', 'families.c', 'queueing.c', 'table.c', 'tenants.c',
 
   'glob.c', 'scan.c', 'text.c', 'ttl.c',
   'clients.c', 'config.c', 'connection.c', 'info.c', 'introspection.c', 'server_commands.c',

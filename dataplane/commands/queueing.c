@@ -8,7 +8,8 @@ struct watch_record {
     uint64_t flush_count;
     int64_t expiry;
     uint32_t version;
-    uint16_t core;
+    uint16_t tenant;
+    uint8_t core;
     bool existed;
 };
 
@@ -104,16 +105,23 @@ void transaction_write(const struct transaction *transaction, struct reply *writ
 bool transaction_watch(struct call *call)
 {
     struct transaction *transaction = &call->session->transaction;
-    if (!reserve_within_limit(call, (call->argc - 1) * sizeof(struct watch_record)))
+    FOR_EACH_STORE (owner, call->route->stores) {
+        struct keyspace *keyspace = call_keyspace(call, owner);
+        if (watch_room(&keyspace->watches) > 0)
+            call_reserve(call, keyspace->store, watch_room(&keyspace->watches));
+    }
+    if (call->short_stores != 0 ||
+        !reserve_within_limit(call, (call->argc - 1) * sizeof(struct watch_record)))
         return false;
     for (size_t i = 1; i < call->argc; i++) {
         struct key key = call_key(call, i, KEY_PEEK);
-        watch_add(&key.store->watches, key.hash);
+        watch_add(&key.keyspace->watches, &key.store->arena, key.hash);
         struct watch_record record = {
             .hash = key.hash,
-            .flush_count = key.store->flush_count,
+            .flush_count = key.keyspace->flush_count,
             .expiry = key.entry ? entry_expiry(key.entry) : NO_EXPIRY,
-            .version = watch_version(&key.store->watches, key.hash),
+            .version = watch_version(&key.keyspace->watches, key.hash),
+            .tenant = call->session->tenant,
             .core = server_core_of(call->server, key.name),
             .existed = key.entry != NULL,
         };
@@ -130,8 +138,9 @@ bool transaction_saw_change(const struct server *server, const struct transactio
     for (size_t left = transaction->watches.length; left > 0; left -= sizeof(record)) {
         byte_cursor_copy(&cursor, &record, sizeof(record));
         const struct store *store = server->stores[record.core];
-        if (record.version != watch_version(&store->watches, record.hash) ||
-            (record.existed && record.flush_count != store->flush_count) ||
+        const struct keyspace *keyspace = &store->keyspaces[record.tenant];
+        if (record.version != watch_version(&keyspace->watches, record.hash) ||
+            (record.existed && record.flush_count != keyspace->flush_count) ||
             (record.expiry != NO_EXPIRY && record.expiry < store->now_ms))
             return true;
     }
@@ -144,7 +153,8 @@ void transaction_unwatch(const struct server *server, struct transaction *transa
     struct watch_record record;
     for (size_t left = transaction->watches.length; left > 0; left -= sizeof(record)) {
         byte_cursor_copy(&cursor, &record, sizeof(record));
-        watch_remove(&server->stores[record.core]->watches, record.hash);
+        struct store *store = server->stores[record.core];
+        watch_remove(&store->keyspaces[record.tenant].watches, &store->arena, record.hash);
     }
     byte_queue_clear(&transaction->watches);
 }

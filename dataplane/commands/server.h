@@ -6,6 +6,7 @@
 #include "commands/session.h"
 #include "commands/slowlog.h"
 #include "commands/table.h"
+#include "commands/tenants.h"
 #include "store/store.h"
 
 // Each statistic of a core, under its name in INFO.
@@ -53,6 +54,8 @@ struct server {
     _Atomic uint64_t session_count;
     struct server_core cores[SETTINGS_MAX_CORES];
     struct slowlog slowlog;
+    struct tenant_table tenants;
+    struct key_totals totals_at_reset; // by CONFIG RESETSTAT; guarded by all stores
 };
 
 // The core whose store holds a key.
@@ -61,9 +64,9 @@ static inline unsigned server_core_of(const struct server *server, struct bytes 
     return server->core_count == 1 ? 0 : slot_of_key(key) * server->core_count / SLOT_COUNT;
 }
 
-static inline struct key server_key(const struct server *server, struct bytes name)
+static inline struct key server_key(const struct server *server, unsigned tenant, struct bytes name)
 {
-    return store_key(server->stores[server_core_of(server, name)], name);
+    return keyspace_key(&server->stores[server_core_of(server, name)]->keyspaces[tenant], name);
 }
 
 static inline store_set server_all_stores(const struct server *server)
@@ -72,10 +75,10 @@ static inline store_set server_all_stores(const struct server *server)
 }
 
 // All stores are held.
-static inline size_t server_key_count(const struct server *server)
+static inline size_t server_key_count(const struct server *server, unsigned tenant)
 {
     size_t count = 0;
     for (unsigned core = 0; core < server->core_count; core++)
-        count += server->stores[core]->index.count;
+        count += server->stores[core]->keyspaces[tenant].index.count;
     return count;
 }

@@ -15,7 +15,7 @@ static void run_time(struct call *call)
 
 static void run_dbsize(struct call *call)
 {
-    reply_integer(&call->reply, (int64_t)server_key_count(call->server));
+    reply_integer(&call->reply, (int64_t)server_key_count(call->server, call->session->tenant));
 }
 
 static void run_flush(struct call *call)
@@ -26,7 +26,7 @@ static void run_flush(struct call *call)
         return;
     }
     for (unsigned core = 0; core < call->server->core_count; core++)
-        store_flush(call->server->stores[core]);
+        keyspace_flush(call_keyspace(call, core));
     reply_ok(&call->reply);
 }
 

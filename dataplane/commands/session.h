@@ -67,7 +67,9 @@ struct session {
     bool may_pause; // a command may stop, to be run again in a later round
     bool closing;   // once the replies so far are sent
     uint8_t peer_kind;
-    bool refusing; // a proxy's requests, until it resumes
+    uint16_t tenant; // changes only under the store of the session's core
+    bool is_exempt;  // from its tenant's rate and connection limits
+    bool refusing;   // a proxy's requests, until it resumes
 
     // The session's core writes these at any time, and others read them.
     _Atomic bool killed; // any core may set this one, and then its core's `has_killed`

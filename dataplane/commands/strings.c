@@ -227,7 +227,8 @@ static bool reserve_pairs(struct call *call)
         struct store *store = server->stores[core];
         if (totals[core].count > 0)
             call_reserve(call, store,
-                         store_room(store, totals[core].count, totals[core].entry_bytes, 0) +
+                         keyspace_room(call_keyspace(call, core), totals[core].count,
+                                       totals[core].entry_bytes, 0) +
                              totals[core].blob_room);
     }
     return call->short_stores == 0;

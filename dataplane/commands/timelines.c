@@ -37,7 +37,7 @@ static bool reserve_fanout(struct call *call, size_t push_room)
 // False if the key itself had to go.
 static NEVER_INLINE bool make_room_for(const struct call *call, struct key *key, size_t bytes)
 {
-    store_make_room(key->store, bytes + STORE_SHRINK_MARGIN, call->server->settings->evict);
+    keyspace_make_room(key->keyspace, bytes + STORE_SHRINK_MARGIN, call->server->settings->evict);
     key_find(key, KEY_PEEK);
     return key->entry != NULL && arena_reserve(&key->store->arena, bytes);
 }
@@ -149,7 +149,7 @@ static void run_lreset(struct call *call)
     if (!call_expect_type(call, &key, TYPE_LIST))
         return;
     if (count > 0 && seconds != 0) {
-        size_t room = store_room(key.store, 1, key.name.length, 0) +
+        size_t room = keyspace_room(key.keyspace, 1, key.name.length, 0) +
                       list_push_room(count, call->request_length);
         if (!call_reserve(call, key.store, room))
             return;
@@ -165,8 +165,8 @@ static void run_lreset(struct call *call)
 #define WRITES (COMMAND_NOT_REDIS | COMMAND_WRITE | COMMAND_GROWS)
 
 static const struct command rows[] = {
-    {"lfanout", run_lfanout, -5, WRITES | COMMAND_DIVISIBLE, .keys = {FANOUT_FIRST_KEY, -1, 1, 0},
-     .syntax = "LEFT|RIGHT maxlen element key [key ...]",
+    {"lfanout", run_lfanout, -5, WRITES | COMMAND_DIVISIBLE | COMMAND_AMPLIFIES,
+     .keys = {FANOUT_FIRST_KEY, -1, 1, 0}, .syntax = "LEFT|RIGHT maxlen element key [key ...]",
      .summary = "Pushes on each key that holds a list, and trims the other end to maxlen (0 for no "
                 "cap). Returns how many it pushed on. Atomic for each key."},
     {"lmerge", run_lmerge, -4, COMMAND_NOT_REDIS, .keys = {.count_at = 1},

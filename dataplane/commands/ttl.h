@@ -31,5 +31,5 @@ bool call_signed_ttl(struct call *call, size_t position, enum ttl_form form, int
 // What to reserve to give an existing key an expiry, or to take it away.
 static inline size_t expiry_room(const struct key *key)
 {
-    return store_room(key->store, 1, key->name.length, entry_value_length(key->entry));
+    return keyspace_room(key->keyspace, 1, key->name.length, entry_value_length(key->entry));
 }

@@ -95,6 +95,7 @@ static void forget(struct core *core, struct client *client)
                           client->session.paused_stores);
     staged_copy_end(&client->session.copy);
     transaction_reset(core->server, &client->session);
+    session_leave_tenant(core->server, &client->session);
     LIST_REMOVE(&client->session, peers);
     stores_release(core);
     byte_queue_clear(&client->input);

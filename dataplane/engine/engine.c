@@ -75,6 +75,8 @@ static void core_init(struct engine *engine, unsigned index, char *region,
     CHECK(rte_ring_init(inbox, "inbox", INBOX_SLOTS, 0) == 0);
     server->stores[index] =
         store_create(region + layout.store, engine->core_region_size - layout.store, server->seed);
+    server->stores[index]->siblings = server->stores;
+    server->stores[index]->sibling_count = server->core_count;
     buffer_supply_init(&core->buffers, server->stores[index]);
     core->call.most_missing = core->buffers.max_pages * CHUNK_PAGE_SIZE;
     chunk_pool_add_small(&core->buffers.pool, region + layout.small_chunks,
@@ -141,6 +143,7 @@ struct engine *engine_create(struct settings *settings, size_t budget,
     server->core_count = settings->cores.count;
     server->started_ms = clock_unix_ms();
     server->seed = choose_seed(settings);
+    tenants_init(server);
     command_table_init(&server->commands, command_families);
     for (unsigned i = 0; i < server->core_count; i++) {
         char *region = map_near(settings->cores.cpus[i], core_size);

@@ -44,15 +44,15 @@ size_t requests_prefetch(const struct server *server, struct request *const *req
         if (UNLIKELY(reach & REACH_BY_INDEX))
             reach |= requests[taken]->argv[2].data[0] == '-' ? REACH_RIGHT : REACH_LEFT;
         const struct bytes *name = sought_name(requests[taken], reach);
+        const struct keyspace *keyspace =
+            &server->stores[route->core]->keyspaces[requests[taken]->session->tenant];
         // A push and its trim share one probe.
         if (name == NULL && probe_count > 0 && probes[probe_count - 1].hash == route->hash &&
-            probes[probe_count - 1].store == server->stores[route->core])
+            probes[probe_count - 1].keyspace == keyspace)
             probes[probe_count - 1].reach |= reach;
         else if ((cost += prefetch_cost(reach)) <= PREFETCH_BATCH)
-            probes[probe_count++] = (struct probe){.store = server->stores[route->core],
-                                                   .hash = route->hash,
-                                                   .reach = reach,
-                                                   .name = name};
+            probes[probe_count++] = (struct probe){
+                .keyspace = keyspace, .hash = route->hash, .reach = reach, .name = name};
         else
             break;
         probe_of[taken] = probe_count - 1;

@@ -23,7 +23,7 @@ struct pace {
     uint64_t next_tick_ns;
     uint64_t next_chore_ns;
     bool store_has_work;
-    bool store_has_expiring_keys;
+    bool store_has_chores;
 };
 
 // Returns how long it has been since the clock was last read.
@@ -69,7 +69,7 @@ static void maintain(struct core *core, struct pace *pace)
     pace->next_tick_ns = core->now_ns + TICK_NS;
     stores_hold(core, core_home(core));
     pace->store_has_work = store_maintain(store, core->server->settings->evict);
-    pace->store_has_expiring_keys = store->expiring_count > 0;
+    pace->store_has_chores = store_has_chores(store);
     counter_set(&core->shared->buffer_bytes,
                 core->buffers.pool.used_page_count * CHUNK_PAGE_SIZE +
                     core->buffers.pool.used_small_count * CHUNK_SMALL_SIZE);
@@ -92,7 +92,7 @@ static void rest(struct core *core, const struct pace *pace)
         sched_yield();
         return;
     }
-    bool has_chores = pace->store_has_expiring_keys || !TAILQ_EMPTY(&core->waiting);
+    bool has_chores = pace->store_has_chores || !TAILQ_EMPTY(&core->waiting);
     uint64_t limit_ns = has_chores ? SLEEP_WITH_CHORES_NS : SLEEP_NS;
     if (core->role != NULL)
         limit_ns = MIN(limit_ns, core->role->wake_ns - MIN(core->role->wake_ns, core->now_ns));

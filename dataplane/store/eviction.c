@@ -17,7 +17,8 @@ void key_pin(const struct key *key, size_t bytes)
     store->pinned_count++;
     // Measuring is slow, and pays only where much could be evicted in vain.
     uint64_t limit = key->keyspace->quota.limit;
-    if (bytes / ARENA_PAGE_SIZE > store->arena.page_count / 32 || (limit != 0 && bytes > limit / 32))
+    if (bytes / ARENA_PAGE_SIZE > store->arena.page_count / 32 ||
+        (limit != 0 && bytes > limit / 32))
         store->pinned_bytes += store_entry_size(store, entry);
 }
 

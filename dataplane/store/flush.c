@@ -1,6 +1,6 @@
 #include "store/flush.h"
 
-#define FOR_EACH_FLUSHED(keys, store)                                          \
+#define FOR_EACH_FLUSHED(keys, store)                                           \
     for (struct flushed_keys *keys = next_flushed(store, NULL); (keys) != NULL; \
          (keys) = next_flushed(store, keys))
 
@@ -97,6 +97,7 @@ void keyspace_flush(struct keyspace *keyspace)
         keyspace_enter(keyspace);
         node_discard(&store->arena, store->staged);
         store->staged = 0;
+        counter_set(&keyspace->quota.staged, 0);
     }
     if (is_alone(keyspace)) {
         FOR_EACH_FLUSHED (keys, store)

@@ -241,7 +241,8 @@ size_t index_room(const struct index *index, size_t count)
     if (LIKELY(index->fullest + count <= SPLIT_AT))
         return room;
     size_t doubled = sizeof(uint32_t) << index->depth;
-    return room + (size_t)2 * ARENA_PAGE_SIZE + (count > SPLIT_AT / 4 ? 3 : 1) * doubled + count / 8;
+    return room + (size_t)2 * ARENA_PAGE_SIZE + (count > SPLIT_AT / 4 ? 3 : 1) * doubled +
+           count / 8;
 }
 
 void index_insert(struct index *index, uint64_t hash, const struct entry *entry)

@@ -8,7 +8,8 @@ static void ask_for_root(struct descent *descent)
     const struct node *root = descent->node;
     descent->has_key = false;
     if (root->height == 0 && root->format == ENCODING_INDEXED) {
-        descent->node = node_at(descent->probe->keyspace->index.arena, root->link[!!descent->probe->name]);
+        descent->node =
+            node_at(descent->probe->keyspace->index.arena, root->link[!!descent->probe->name]);
         tree_prefetch_node(descent->node);
         return;
     }

@@ -14,6 +14,13 @@ static const struct keyspace *sibling(const struct keyspace *keyspace, unsigned 
     return &keyspace->store->siblings[number]->keyspaces[keyspace->tenant];
 }
 
+static size_t counted_bytes(const struct keyspace *keyspace)
+{
+    size_t bytes = keyspace_bytes(keyspace);
+    size_t staged = counter_read(&keyspace->quota.staged);
+    return bytes - MIN(staged, bytes);
+}
+
 static void unsettle(struct store *store, unsigned tenant)
 {
     _Atomic uint64_t *word = &store->unsettled[tenant / 64];
@@ -31,7 +38,7 @@ size_t quota_used(const struct keyspace *keyspace)
 {
     size_t used = 0;
     for (unsigned i = 0; i < keyspace->store->sibling_count; i++)
-        used += keyspace_bytes(sibling(keyspace, i));
+        used += counted_bytes(sibling(keyspace, i));
     return used;
 }
 
@@ -96,29 +103,29 @@ static enum eviction shrink(struct keyspace *keyspace, size_t bytes, size_t grow
         node_collect(&keyspace->store->arena, &keyspace->account, NODES_PER_SLICE);
         return EVICTION_GOES_ON;
     }
-    bool is_over_alone = keyspace_bytes(keyspace) + growth > keyspace->quota.limit;
+    bool is_over_alone = counted_bytes(keyspace) + growth > keyspace->quota.limit;
     return keyspace_evict(keyspace, bytes, is_over_alone ? 0 : least_coldness(keyspace));
 }
 
-bool quota_make_room(struct keyspace *keyspace, size_t growth, bool may_evict)
+bool quota_make_room(struct keyspace *keyspace, size_t growth, bool replaces, bool may_evict)
 {
-    struct store *store = keyspace->store;
     uint64_t limit = keyspace->quota.limit;
-    if (growth > limit)
+    size_t pinned = keyspace->store->pinned_bytes;
+    if (growth + (replaces ? 0 : pinned) > limit)
         return false;
-    // The write may well replace the keys that it names.
-    growth -= MIN(growth, store->pinned_bytes);
+    if (replaces)
+        growth -= MIN(growth, pinned);
     size_t extra = may_evict ? MIN(limit / 256, MOST_EXTRA_ROOM) : 0;
     // Far over a lowered quota, a write pays only for itself.
-    size_t enough = keyspace_bytes(keyspace) - MIN(keyspace_bytes(keyspace), growth + extra + 1);
+    size_t enough = counted_bytes(keyspace) - MIN(counted_bytes(keyspace), growth + extra + 1);
     for (size_t wanted; (wanted = quota_used(keyspace) + growth + extra) > limit;) {
         if (!may_evict && keyspace->account.garbage == 0)
             return false;
-        if (may_evict && keyspace_bytes(keyspace) <= enough)
+        if (may_evict && counted_bytes(keyspace) <= enough)
             break;
         if (shrink(keyspace, wanted - limit, growth) != EVICTION_GOES_ON) {
             unsettle_siblings(keyspace);
-            return keyspace_bytes(keyspace) + growth <= limit;
+            return counted_bytes(keyspace) + growth <= limit;
         }
     }
     return true;
@@ -146,7 +153,8 @@ bool quotas_maintain(struct store *store)
         return false;
     struct tenant_set unsettled;
     for (size_t i = 0; i < COUNT_OF(unsettled.words); i++)
-        unsettled.words[i] = store->unsettled[i] != 0 ? atomic_exchange(&store->unsettled[i], 0) : 0;
+        unsettled.words[i] =
+            store->unsettled[i] != 0 ? atomic_exchange(&store->unsettled[i], 0) : 0;
 
     unsigned rounds = 0;
     while (rounds < ROUNDS_PER_SLICE && tenant_set_next(&unsettled, 0) < TENANT_MAX_COUNT) {

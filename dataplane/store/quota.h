@@ -17,11 +17,13 @@ bool quota_review(struct keyspace *keyspace, size_t growth);
 static inline bool quota_allows(struct keyspace *keyspace, size_t growth)
 {
     return keyspace->quota.limit == 0 ||
-           counter_read(&keyspace->account.allocated_bytes) + growth < keyspace->quota.next_review ||
+           counter_read(&keyspace->account.allocated_bytes) + growth <
+               keyspace->quota.next_review ||
            quota_review(keyspace, growth);
 }
 
 // Evicts the tenant's own keys, if allowed, for one such write. False if it must be refused.
-bool quota_make_room(struct keyspace *keyspace, size_t growth, bool may_evict);
+// With `replaces`, the write may well take the place of the pinned keys.
+bool quota_make_room(struct keyspace *keyspace, size_t growth, bool replaces, bool may_evict);
 // One slice of eviction for tenants that are over. Returns whether more is ready.
 bool quotas_maintain(struct store *store);

@@ -3,7 +3,8 @@
 bool staged_copy_suits(const struct key *from, const struct store *target)
 {
     return from->entry->rooted && from->store != target && target->staged == 0 &&
- (watch_room(&from->keyspace->watches) == 0 || from->store->arena.free_page_count > arena_pages_for(0)) &&
+           (watch_room(&from->keyspace->watches) == 0 ||
+            from->store->arena.free_page_count > arena_pages_for(0)) &&
            node_tree_size_up_to(&from->store->arena, *from->entry->root, STAGED_COPY_SLICE) >
                STAGED_COPY_SLICE;
 }
@@ -36,8 +37,12 @@ bool staged_copy_is_current(const struct staged_copy *copy)
 bool staged_copy_advance(const struct staged_copy *copy, const struct key *from)
 {
     struct arena *arena = &copy->target->store->arena;
-    return node_copy_children(arena, node_at(arena, copy->target->store->staged), &from->store->arena,
-                              *from->entry->root, arena->used_bytes + STAGED_COPY_SLICE);
+    size_t before = arena->used_bytes;
+    bool is_whole =
+        node_copy_children(arena, node_at(arena, copy->target->store->staged), &from->store->arena,
+                           *from->entry->root, before + STAGED_COPY_SLICE);
+    counter_add(&copy->target->quota.staged, arena->used_bytes - before);
+    return is_whole;
 }
 
 void staged_copy_finish(struct staged_copy *copy, const struct key *from, struct key *to)
@@ -55,6 +60,7 @@ void staged_copy_end(struct staged_copy *copy)
         return;
     watch_remove(&copy->source->watches, &copy->source->store->arena, copy->hash);
     if (copy->target_flush_count == copy->target->flush_count) {
+        counter_set(&copy->target->quota.staged, 0);
         keyspace_enter(copy->target);
         node_discard(&copy->target->store->arena, copy->target->store->staged);
         copy->target->store->staged = 0;

@@ -82,7 +82,7 @@ static struct entry *renew_entry(struct key *key, struct shape shape)
     struct entry *old = key->entry;
     keyspace_enter(keyspace);
     bool is_long = key->name.length >= ENTRY_LONG_LENGTHS || shape.value_length > UINT8_MAX ||
- keyspace->tenant != TENANT_DEFAULT;
+                   keyspace->tenant != TENANT_DEFAULT;
     bool expires = shape.expiry != NO_EXPIRY;
     size_t header = sizeof(uint32_t) * (1 + shape.rooted + is_long + 2 * expires);
     struct entry *entry =

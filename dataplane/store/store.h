@@ -26,6 +26,7 @@ struct quota_share {
     uint64_t next_review;   // of the account's allocated_bytes
     unsigned heat_clock;    // ticks 64 times while a quota's worth is written
     struct counter coldest; // 1 + the heat of the last key offered for eviction; 0 before any
+    struct counter staged;  // bytes of a copy under way, which do not count yet
 };
 
 struct keyspace {
@@ -189,7 +190,7 @@ ALWAYS_INLINE void key_find(struct key *key, enum key_use use)
 // What to reserve for the entries and index slots of `count` keys of `name_bytes` in all, with
 // `value_bytes` inside the entries.
 static inline size_t keyspace_room(const struct keyspace *keyspace, size_t count, size_t name_bytes,
-                                size_t value_bytes)
+                                   size_t value_bytes)
 {
     return index_room(&keyspace->index, count) +
            2 * (name_bytes + value_bytes + count * ENTRY_MAX_OVERHEAD);
@@ -204,8 +205,8 @@ char *key_resize_inline(struct key *key, size_t length);
 void key_set_expiry(struct key *key, int64_t expiry);
 void key_remove(struct key *key);
 
-// Gives `to` the value and expiry of `from`, another key of its tenant, and with `move` removes `from`.
-// A move within one store takes constant time.
+// Gives `to` the value and expiry of `from`, another key of its tenant, and with `move` removes
+// `from`. A move within one store takes constant time.
 size_t key_copy_room(const struct key *from, const struct key *to, bool move);
 void key_copy(struct key *from, struct key *to, bool move);
 

@@ -100,7 +100,7 @@ static struct collection open_collection(struct store *store, enum value_type ty
 {
     struct key key = fixture_find(store, BYTES("key"), KEY_WRITE);
     if (key.entry == NULL) {
-        fixture_reserve(store, store_room(store, 1, 3, 0), false);
+        fixture_reserve(store, keyspace_room(store->keyspaces, 1, 3, 0), false);
         key_put_rooted(&key, type, NO_EXPIRY);
     }
     return collection_of_key(&key);
@@ -251,7 +251,7 @@ static void run_trial(struct store *store, enum value_type type, enum name_shape
     for (size_t i = 0; i < trial.item_count; i++)
         free((char *)trial.items[i].name.data);
     free(trial.items);
-    store_flush(store);
+    keyspace_flush(store->keyspaces);
 }
 
 TEST(collections_match_their_model)
@@ -299,7 +299,7 @@ TEST(samples_pack_tightly_in_any_steady_order)
                 assert_in_range(size_of_key(store), 1, 80);
         }
         assert_in_range(size_of_key(store), 1, most_bytes[order] * 10000);
-        store_flush(store);
+        keyspace_flush(store->keyspaces);
     }
     region_unmap(store, 16 * MB);
 }

@@ -33,7 +33,7 @@ static inline void fixture_compact(struct store *store)
 
 static inline struct key fixture_find(struct store *store, struct bytes name, enum key_use use)
 {
-    struct key key = store_key(store, name);
+    struct key key = keyspace_key(store->keyspaces, name);
     key_find(&key, use);
     return key;
 }

@@ -27,7 +27,7 @@ static bool exists(struct store *store, size_t number, enum key_use use)
 static void set(struct store *store, size_t number, size_t length, int64_t expiry)
 {
     char text[NAME_ROOM];
-    struct key key = store_key(store, name_of(number, text));
+    struct key key = keyspace_key(store->keyspaces, name_of(number, text));
     fixture_reserve(store, string_room(&key, length), true);
     key_find(&key, KEY_WRITE);
     string_set(&key, (struct bytes){noise, length}, expiry);
@@ -154,7 +154,7 @@ TEST(strings_and_expiry_match_the_model)
             store_check(store);
         }
     }
-    assert_true(store->totals.expired > 0);
+    assert_true(counter_read(&store->keyspaces->totals.expired) > 0);
     for (size_t i = 0; i < MODEL_KEYS; i++)
         model_remove(&models[i]);
     region_unmap(store, 64 * MB);
@@ -170,13 +170,13 @@ TEST(a_scan_meets_each_lasting_key_once_while_the_index_grows_and_shrinks)
     struct store *store = fixture_store(32 * MB);
     for (size_t i = 0; i < LASTING; i++)
         set(store, i, 8, NO_EXPIRY);
-    size_t segments_at_first = store->index.segment_count;
+    size_t segments_at_first = store->keyspaces->index.segment_count;
 
     uint64_t position = 0;
     size_t step = 0;
     do {
         struct entry *entries[INDEX_SEGMENT_SLOTS];
-        for (size_t i = index_scan(&store->index, &position, entries); i-- > 0;) {
+        for (size_t i = index_scan(&store->keyspaces->index, &position, entries); i-- > 0;) {
             char text[NAME_ROOM] = "";
             memcpy(text, entry_key(entries[i]).data, entry_key(entries[i]).length);
             size_t number = strtoul(text, NULL, 10);
@@ -194,7 +194,7 @@ TEST(a_scan_meets_each_lasting_key_once_while_the_index_grows_and_shrinks)
     assert_int_equal(step, 6 * PASSING);
     for (size_t i = 0; i < LASTING; i++)
         assert_int_equal(met[i], 1);
-    assert_in_range(store->index.segment_count, 1, 4 * segments_at_first);
+    assert_in_range(store->keyspaces->index.segment_count, 1, 4 * segments_at_first);
     store_check(store);
     region_unmap(store, 32 * MB);
 }
@@ -255,21 +255,21 @@ TEST(eviction_spares_keys_that_are_read_recent_or_pinned)
             settle(store);
     }
     size_t recent = 0;
-    for (size_t i = ALL - store->index.count / 2; i < ALL; i++)
+    for (size_t i = ALL - store->keyspaces->index.count / 2; i < ALL; i++)
         recent += exists(store, i, KEY_PEEK);
-    assert_true(recent > store->index.count / 2 * 98 / 100);
+    assert_true(recent > store->keyspaces->index.count / 2 * 98 / 100);
 
     char text[NAME_ROOM];
-    size_t count = store->index.count;
+    size_t count = store->keyspaces->index.count;
     assert_false(store_make_room(store, 16 * MB, true));
     assert_false(store_make_room(store, 4 * MB, false));
-    assert_int_equal(store->index.count, count);
-    struct key pinned = store_key(store, name_of(ALL - 1, text));
+    assert_int_equal(store->keyspaces->index.count, count);
+    struct key pinned = keyspace_key(store->keyspaces, name_of(ALL - 1, text));
     key_pin(&pinned, 0);
     for (size_t bytes = MB; store_make_room(store, bytes, true);)
         bytes += MB / 64;
     key_unpin(&pinned);
-    assert_true(store->index.count < HOT / 2 && exists(store, ALL - 1, KEY_PEEK));
+    assert_true(store->keyspaces->index.count < HOT / 2 && exists(store, ALL - 1, KEY_PEEK));
     store_check(store);
     region_unmap(store, 16 * MB);
 }
@@ -281,19 +281,19 @@ TEST(eviction_finds_the_one_key_that_is_not_pinned)
     };
     struct store *store = fixture_store(16 * MB);
     for (size_t spare = 0; spare < COUNT; spare++) {
-        store_flush(store);
+        keyspace_flush(store->keyspaces);
         for (size_t i = 0; i < COUNT; i++)
             set(store, i, i == spare ? LONGEST : 1, NO_EXPIRY);
         for (size_t i = 0; i < COUNT; i++) {
             char text[NAME_ROOM];
-            struct key key = store_key(store, name_of(i, text));
+            struct key key = keyspace_key(store->keyspaces, name_of(i, text));
             if (i != spare)
                 key_pin(&key, 0);
         }
         size_t pages = store->arena.free_page_count - arena_pages_for(0) + 4;
         assert_true(store_make_room(store, pages * ARENA_PAGE_SIZE / 9 * 8, true));
         assert_false(exists(store, spare, KEY_PEEK));
-        key_unpin(&(struct key){.store = store, .name = BYTES("")});
+        key_unpin(&(struct key){.store = store, .keyspace = store->keyspaces, .name = BYTES("")});
     }
     region_unmap(store, 16 * MB);
 }
@@ -307,7 +307,7 @@ TEST(expired_keys_go_without_being_asked_for)
         store_set_time(store, now);
         settle(store);
     }
-    assert_int_equal(store->index.count, 5000);
+    assert_int_equal(store->keyspaces->index.count, 5000);
     assert_int_equal(store->expiring_count, 0);
     store_check(store);
     region_unmap(store, 16 * MB);
@@ -323,7 +323,7 @@ TEST(a_flush_frees_all_but_lent_pages)
         if (i % 1000 == 0)
             lent[i / 1000] = memset(arena_lend_page(&store->arena), 'x', ARENA_PAGE_SIZE);
     }
-    store_flush(store);
+    keyspace_flush(store->keyspaces);
     assert_int_equal(store->arena.free_page_count, free_at_first - COUNT_OF(lent));
     arena_return_page(&store->arena, lent[7]);
     for (size_t i = 0; i < 20000; i++)
