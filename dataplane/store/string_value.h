@@ -18,7 +18,7 @@ ALWAYS_INLINE struct value string_get(const struct key *key)
 // What to reserve to set the key to `length` bytes, or to lengthen it by that many.
 static inline size_t string_room(const struct key *key, size_t length)
 {
-    return store_room(key->store, 1, key->name.length, ENTRY_MAX_INLINE) + blob_room(length);
+    return keyspace_room(key->keyspace, 1, key->name.length, ENTRY_MAX_INLINE) + blob_room(length);
 }
 
 // Replaces a value of any type.
