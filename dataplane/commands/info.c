@@ -80,7 +80,7 @@ static void add_memory(struct text *text, const struct call *call)
     uint64_t buffers = 0;
     for (unsigned core = 0; core < server->core_count; core++) {
         const struct arena *arena = &server->stores[core]->arena;
-        used += arena->used_bytes;
+        used += MAX(arena->used_bytes, sizeof(struct segment)); // if only the blank one
         capacity += (uint64_t)(arena->page_count - arena->first_page) * ARENA_PAGE_SIZE;
         buffers += counter_read(&server->cores[core].buffer_bytes);
     }
