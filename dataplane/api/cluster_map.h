@@ -9,7 +9,7 @@
 #define CLUSTER_MAX_COPIES 3
 #define CLUSTER_MAX_NAME 63
 // The most members that one member shares slots with, in any role.
-#define CLUSTER_MAX_PEERS 64
+#define CLUSTER_MAX_PEERS 256
 #define MEMBER_NONE UINT16_MAX
 
 // One run of a node's dataplane. A node that restarts is a new member, which holds nothing.
@@ -63,3 +63,35 @@ struct cluster_report {
     uint8_t progress[SLOT_COUNT];            // enum slot_progress
     uint32_t silent_ms[CLUSTER_MAX_MEMBERS]; // since a member that it shares a slot with was heard
 };
+
+#define PLAN_MAX_MEMBERS (CLUSTER_MAX_COPIES + 3)
+#define SLOT_PLAN_EMPTY \
+    ((struct slot_plan){.primary = MEMBER_NONE, .replicas = {MEMBER_NONE, MEMBER_NONE, MEMBER_NONE}, \
+                        .witness = MEMBER_NONE, .learner = MEMBER_NONE, .yielding = MEMBER_NONE, \
+                        .leaving = MEMBER_NONE})
+
+// The primary, then the replicas.
+static inline unsigned slot_plan_holders(const struct slot_plan *plan,
+                                         uint16_t members[PLAN_MAX_MEMBERS])
+{
+    unsigned count = 0;
+    if (plan->primary != MEMBER_NONE)
+        members[count++] = plan->primary;
+    for (unsigned i = 0; i < CLUSTER_MAX_COPIES; i++) {
+        if (plan->replicas[i] != MEMBER_NONE)
+            members[count++] = plan->replicas[i];
+    }
+    return count;
+}
+
+// The holders, then the learner and the witness. Each member comes once.
+static inline unsigned slot_plan_members(const struct slot_plan *plan,
+                                         uint16_t members[PLAN_MAX_MEMBERS])
+{
+    unsigned count = slot_plan_holders(plan, members);
+    if (plan->learner != MEMBER_NONE)
+        members[count++] = plan->learner;
+    if (plan->witness != MEMBER_NONE && plan->witness != plan->learner)
+        members[count++] = plan->witness;
+    return count;
+}

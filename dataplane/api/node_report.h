@@ -9,9 +9,8 @@ struct peer_silence {
     uint32_t silent_ms;
 };
 
-// Slots from `first` up to the next run's have this progress. The first run starts at slot 0.
-struct progress_run {
-    uint16_t first;
+struct led_slot {
+    uint16_t slot;
     uint8_t progress; // enum slot_progress
 };
 
@@ -19,12 +18,15 @@ struct node_report {
     uint64_t incarnation;
     uint64_t epoch;
     unsigned peer_count;
-    unsigned run_count;
-    struct peer_silence peers[CLUSTER_MAX_PEERS];
-    struct progress_run runs[];
+    unsigned slot_count;
+    struct led_slot *slots;      // in rising order, in the same allocation
+    struct peer_silence peers[]; // the primaries that it follows, and its own followers
 };
 
-// `map` is the one that `report` refers to. The caller frees the result.
+// The caller frees what these two return.
+struct node_report *node_report_allocate(unsigned peer_count, unsigned slot_count);
+// `map` is the one that `report` refers to.
 struct node_report *node_report_create(const struct cluster_report *report,
                                        const struct cluster_map *map);
+
 enum slot_progress node_report_progress(const struct node_report *report, unsigned slot);
