@@ -1,5 +1,7 @@
 libevent = dependency('libevent')
 
+subdir('cluster')
+
 daemon_sources = files(
   'daemon/dataplane.c', 'daemon/exchange.c', 'daemon/main.c', 'daemon/modules.c',
   'daemon/peers.c', 'daemon/status.c', 'daemon/timer.c', 'daemon/wire.c',

@@ -33,7 +33,8 @@ static int compare_incarnations(const void *a, const void *b, void *context)
 static int compare_domains(const void *a, const void *b, void *context)
 {
     const struct seat *seats = context;
-    return strcmp(seats[*(const uint16_t *)a].node->domain, seats[*(const uint16_t *)b].node->domain);
+    return strcmp(seats[*(const uint16_t *)a].node->domain,
+                  seats[*(const uint16_t *)b].node->domain);
 }
 
 static void sort_seats(struct draft *draft, int (*compare)(const void *, const void *, void *))
@@ -70,8 +71,10 @@ static void seat_strangers(struct draft *draft)
         if (draft_find(draft, member->incarnation) != NULL)
             continue;
         struct planner_node *stranger = &draft->strangers[count];
-        *stranger = (struct planner_node){.member = *member, .capacity = (uint64_t)capacity,
-                                          .serves = true, .presence = NODE_UNATTENDED};
+        *stranger = (struct planner_node){.member = *member,
+                                          .capacity = (uint64_t)capacity,
+                                          .serves = true,
+                                          .presence = NODE_UNATTENDED};
         memcpy(stranger->domain, member->name, sizeof(stranger->domain));
         draft->seats[draft->seat_count + count++].node = stranger;
     }
@@ -181,8 +184,9 @@ void draft_set(struct draft *draft, unsigned slot, struct slot_plan plan)
 
 static void plan_renumber(struct slot_plan *plan, const uint16_t *numbers)
 {
-    uint16_t *fields[] = {&plan->primary, &plan->replicas[0], &plan->replicas[1], &plan->replicas[2],
-                          &plan->witness, &plan->learner, &plan->yielding, &plan->leaving};
+    uint16_t *fields[] = {&plan->primary,     &plan->replicas[0], &plan->replicas[1],
+                          &plan->replicas[2], &plan->witness,     &plan->learner,
+                          &plan->yielding,    &plan->leaving};
     for (unsigned i = 0; i < COUNT_OF(fields); i++) {
         if (*fields[i] != MEMBER_NONE)
             *fields[i] = numbers[*fields[i]];
@@ -260,9 +264,10 @@ bool draft_close(struct draft *draft, struct cluster_map *next)
     for (unsigned slot = 0; slot < SLOT_COUNT && !changed; slot++) {
         const struct slot_plan *plan = &next->slots[slot];
         const struct slot_plan *old = &map->slots[slot];
-        changed = plan->epoch == draft->epoch ||
-                  (map->epoch != 0 && (plan->witness_known != old->witness_known ||
-                                       (plan->leaving == MEMBER_NONE) != (old->leaving == MEMBER_NONE)));
+        changed =
+            plan->epoch == draft->epoch ||
+            (map->epoch != 0 && (plan->witness_known != old->witness_known ||
+                                 (plan->leaving == MEMBER_NONE) != (old->leaving == MEMBER_NONE)));
     }
     next->epoch = draft->epoch;
     next->lineage = map->epoch != 0 ? map->lineage : draft->input->lineage;

@@ -138,7 +138,8 @@ static bool start_balancing(struct draft *draft, unsigned slot)
     while (count > 0 && draft->hungry_count > 0) {
         unsigned top = 0;
         for (unsigned i = 1; i < count; i++) {
-            if (seat_surplus(&draft->seats[holders[i]]) >= seat_surplus(&draft->seats[holders[top]]))
+            if (seat_surplus(&draft->seats[holders[i]]) >=
+                seat_surplus(&draft->seats[holders[top]]))
                 top = i;
         }
         if (seat_surplus(&draft->seats[holders[top]]) <= 0 || !can_move(draft, slot))
@@ -156,7 +157,8 @@ static void start_all(struct draft *draft, bool (*start)(struct draft *draft, un
     for (unsigned i = 0; i < draft->seat_count; i++)
         draft->seats[i].opened_in = 0;
     bool started = true;
-    for (draft->pass = 0; draft->pass < MAX_PASSES && (started || draft->pass == 1); draft->pass++) {
+    for (draft->pass = 0; draft->pass < MAX_PASSES && (started || draft->pass == 1);
+         draft->pass++) {
         started = false;
         for (unsigned i = 0; i < SLOT_COUNT; i++)
             started |= start(draft, slot_in_turn(i));

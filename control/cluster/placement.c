@@ -29,7 +29,8 @@ bool draft_has_room(const struct draft *draft, const struct slot_plan *plan, uin
         const struct seat *member = &draft->seats[members[i]];
         if (members[i] == seat || seat_shared_slots(member, seat) > 0)
             continue;
-        if (member->peer_count + PLAN_MAX_MEMBERS > CLUSTER_MAX_PEERS || ++peers > CLUSTER_MAX_PEERS)
+        if (member->peer_count + PLAN_MAX_MEMBERS > CLUSTER_MAX_PEERS ||
+            ++peers > CLUSTER_MAX_PEERS)
             return false;
     }
     return true;
@@ -101,7 +102,8 @@ static void search_hungry(struct search *search)
             consider(search, stayer->peers[i].seat);
     }
     unsigned most = search->urgency == FOR_BALANCE ? MAX_TRIES : UINT_MAX;
-    for (unsigned tried = 0, fits = 0; tried < draft->hungry_count && tried < most && fits < SAMPLE;) {
+    for (unsigned tried = 0, fits = 0;
+         tried < draft->hungry_count && tried < most && fits < SAMPLE;) {
         uint16_t *at = &draft->hungry[draft->cursor % draft->hungry_count];
         if (seat_surplus(&draft->seats[*at]) >= 0) {
             *at = draft->hungry[--draft->hungry_count];
@@ -128,7 +130,10 @@ static bool search_is_over(const struct search *search)
 
 uint16_t draft_place_copy(struct draft *draft, const struct slot_plan *plan, enum urgency urgency)
 {
-    struct search search = {.draft = draft, .plan = plan, .urgency = urgency, .best = MEMBER_NONE,
+    struct search search = {.draft = draft,
+                            .plan = plan,
+                            .urgency = urgency,
+                            .best = MEMBER_NONE,
                             .best_cost = LONG_MAX};
     search.member_count = slot_plan_holders(plan, search.members);
     search_hungry(&search);
@@ -169,8 +174,9 @@ uint16_t draft_place_witness(struct draft *draft, const struct slot_plan *plan)
             best_cost < (i < MAX_TRIES ? 2 * SLOT_COUNT : UINT_MAX))
             break;
         // The stride leaves the primary's own domain sooner than the next seat in line would.
-        uint16_t seat = is_peer ? primary->peers[i].seat
-                                : draft->open[draft->cursor++ * UINT64_C(65537) % draft->open_count];
+        uint16_t seat = is_peer
+                            ? primary->peers[i].seat
+                            : draft->open[draft->cursor++ * UINT64_C(65537) % draft->open_count];
         unsigned cost = witness_cost(draft, plan, seat);
         if (cost < best_cost) {
             best = seat;

@@ -130,8 +130,8 @@ unsigned planner_forecast(const struct planner_input *input, const struct cluste
         if (!planner_plan(&hopeful, last, next, NULL, NULL))
             break;
         for (unsigned slot = 0; slot < SLOT_COUNT && last->epoch != 0; slot++)
-            copies += last->slots[slot].learner != MEMBER_NONE &&
-                      next->slots[slot].epoch == next->epoch;
+            copies +=
+                last->slots[slot].learner != MEMBER_NONE && next->slots[slot].epoch == next->epoch;
         *last = *next;
     }
     free(success);

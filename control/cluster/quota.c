@@ -123,7 +123,9 @@ void draft_set_quotas(struct draft *draft)
         seat->open = seat->counted && can_take;
         if (seat->counted)
             claims[count++] = (struct claim){.weight = (double)(node->capacity >> 20 ?: 1),
-                                             .most = SLOT_COUNT, .held = seat->load, .seat = seat};
+                                             .most = SLOT_COUNT,
+                                             .held = seat->load,
+                                             .seat = seat};
     }
     draft->copies = MIN(draft->input->copies, count);
     share_out(draft, claims, count, claims + count);

@@ -20,6 +20,8 @@ struct admin {
     struct driver *driver;
     struct membership *membership; // NULL on a lone node
     struct proxy *proxy;           // NULL on any node
+    void (*fill_report)(void *reporter, struct cluster_report *report); // for a cluster's node
+    void *reporter;
     char **argv;
 
     cpu_set_t cpus; // that the process started with

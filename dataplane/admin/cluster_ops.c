@@ -67,7 +67,8 @@ bool admin_cluster_set_map(struct admin_call *call)
         return fail_with(&call->failure, "the map is of another cluster than the one that this "
                                          "dataplane is in; restart the dataplane to join it");
     if (draft->epoch < map->epoch)
-        return fail_with(&call->failure, "the map's epoch is %" PRIu64 ", and this dataplane has %" PRIu64,
+        return fail_with(&call->failure,
+                         "the map's epoch is %" PRIu64 ", and this dataplane has %" PRIu64,
                          draft->epoch, map->epoch);
     if (draft->epoch > map->epoch)
         membership_publish(membership, call->admin->engine);

@@ -1,8 +1,9 @@
 admin_sources = files(
   'admin.c', 'node_ops.c', 'ops.c', 'serve.c',
+  'cluster_ops.c',
 )
 
-admin_layers = [drivers, engine]
+admin_layers = [drivers, engine, peer]
 admin = declare_dependency(
   dependencies: admin_layers,
   link_with: static_library('admin', admin_sources, dependencies: admin_layers))

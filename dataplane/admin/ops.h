@@ -25,6 +25,9 @@ void *admin_attach(struct admin_call *call, size_t size);
 #define ADMIN_OPS(X) \
     X("hello", admin_hello) \
     X("status", admin_status) \
+    X("cluster.report", admin_cluster_report) \
+    X("cluster.set-map", admin_cluster_set_map) \
+    X("cluster.get-map", admin_cluster_get_map) \
 
 // clang-format on
 

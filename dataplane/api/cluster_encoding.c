@@ -75,7 +75,8 @@ static char *put_start(char *to, struct bytes magic)
 
 struct bytes cluster_map_encode(const struct cluster_map *map)
 {
-    char *data = malloc(MAX_HEADER + (size_t)map->member_count * MAX_MEMBER + SLOT_COUNT * MAX_PLAN);
+    char *data =
+        malloc(MAX_HEADER + (size_t)map->member_count * MAX_MEMBER + SLOT_COUNT * MAX_PLAN);
     char *to = put_id(put_number(put_start(data, MAP_MAGIC), map->epoch), map->lineage);
     to = put_number(to, map->member_count);
     for (unsigned i = 0; i < map->member_count; i++)
@@ -88,7 +89,8 @@ struct bytes cluster_map_encode(const struct cluster_map *map)
 struct bytes node_report_encode(const struct node_report *report)
 {
     char *data = malloc(MAX_HEADER + (2 * report->peer_count + report->slot_count) * MAX_VARINT);
-    char *to = put_number(put_id(put_start(data, REPORT_MAGIC), report->incarnation), report->epoch);
+    char *to =
+        put_number(put_id(put_start(data, REPORT_MAGIC), report->incarnation), report->epoch);
     to = put_number(put_number(to, report->peer_count), report->slot_count);
     for (unsigned i = 0; i < report->peer_count; i++)
         to = put_number(put_id(to, report->peers[i].incarnation), report->peers[i].silent_ms);
@@ -142,8 +144,10 @@ static bool take_start(struct reader *reader, struct bytes magic, const char *wh
     if (version == 0 || memcmp(found, magic.data, sizeof(found)) != 0)
         return fail_with(failure, "this is not a Shrike %s", what);
     return version <= CLUSTER_ENCODING_VERSION ||
-           fail_with(failure, "the %s has format %" PRIu64 ", and this release reads up to %d; "
-                     "upgrade Shrike on this box", what, version, CLUSTER_ENCODING_VERSION);
+           fail_with(failure,
+                     "the %s has format %" PRIu64 ", and this release reads up to %d; "
+                     "upgrade Shrike on this box",
+                     what, version, CLUSTER_ENCODING_VERSION);
 }
 
 static bool take_member(struct reader *reader, struct cluster_member *member)

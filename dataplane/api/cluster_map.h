@@ -41,7 +41,7 @@ struct slot_plan {
 };
 
 struct cluster_map {
-    uint64_t epoch; // 0 before the first map
+    uint64_t epoch;   // 0 before the first map
     uint64_t lineage; // random, and the same in all maps that descend from one first map
     uint32_t member_count;
     struct slot_plan slots[SLOT_COUNT];
@@ -65,9 +65,12 @@ struct cluster_report {
 };
 
 #define PLAN_MAX_MEMBERS (CLUSTER_MAX_COPIES + 3)
-#define SLOT_PLAN_EMPTY \
-    ((struct slot_plan){.primary = MEMBER_NONE, .replicas = {MEMBER_NONE, MEMBER_NONE, MEMBER_NONE}, \
-                        .witness = MEMBER_NONE, .learner = MEMBER_NONE, .yielding = MEMBER_NONE, \
+#define SLOT_PLAN_EMPTY                                                      \
+    ((struct slot_plan){.primary = MEMBER_NONE,                              \
+                        .replicas = {MEMBER_NONE, MEMBER_NONE, MEMBER_NONE}, \
+                        .witness = MEMBER_NONE,                              \
+                        .learner = MEMBER_NONE,                              \
+                        .yielding = MEMBER_NONE,                             \
                         .leaving = MEMBER_NONE})
 
 // The primary, then the replicas.

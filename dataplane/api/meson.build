@@ -6,5 +6,6 @@ api = declare_dependency(
     files('address.c', 'setting_types.c', 'settings.c', 'settings_cluster.c',
           'settings_files.c', 'settings_help.c',
           'settings_load.c', 'slot.c',
+          'cluster_encoding.c', 'node_report.c',
           'message.c', 'runtime.c'),
     dependencies: [base, inih, jansson, xxhash]))

@@ -29,7 +29,7 @@ struct setting {
 
 extern const struct setting_type setting_text, setting_switch, setting_number, setting_size,
     setting_live_number, setting_policy, setting_cores, setting_host, setting_gateway,
-    setting_subnets, setting_constant, setting_label, setting_role, setting_urls;
+    setting_subnets, setting_constant, setting_live_size, setting_label, setting_role, setting_urls;
 
 // Copies the list's next item and steps past it. False at the end.
 bool setting_list_next(const char **list, char item[SETTINGS_MAX_VALUE]);

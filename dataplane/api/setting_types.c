@@ -132,6 +132,16 @@ static bool bounded_size_parse(const struct setting *setting, void *field, const
     return true;
 }
 
+static bool live_size_parse(const struct setting *setting, void *field, const char *text,
+                            struct failure *failure)
+{
+    int64_t size = 0;
+    if (!bounded_size_parse(setting, &size, text, failure))
+        return false;
+    *(_Atomic int64_t *)field = size;
+    return true;
+}
+
 static bool policy_parse(UNUSED const struct setting *setting, void *field, const char *text,
                          struct failure *failure)
 {
@@ -278,6 +288,7 @@ const struct setting_type setting_switch = {switch_parse, switch_format};
 const struct setting_type setting_number = {number_parse, number_format};
 const struct setting_type setting_live_number = {live_number_parse, live_number_format};
 const struct setting_type setting_size = {bounded_size_parse, number_format};
+const struct setting_type setting_live_size = {live_size_parse, live_number_format};
 const struct setting_type setting_policy = {policy_parse, policy_format};
 const struct setting_type setting_cores = {cores_parse, cores_format};
 const struct setting_type setting_host = {host_parse, host_format};

@@ -80,6 +80,7 @@ struct settings {
     _Atomic int64_t timeout;                 // seconds before an idle client is closed; 0 for never
     _Atomic int64_t slowlog_log_slower_than; // microseconds; negative for off
     _Atomic int64_t slowlog_max_len;
+    _Atomic int64_t copy_rate;     // bytes a second; 0 for no limit
     _Atomic int64_t proxy_timeout; // milliseconds
 };
 
