@@ -9,9 +9,10 @@ daemon_sources = files(
 daemon_layers = [api, libevent, sodium]
 
 ctl_sources = files(
+  'ctl/capture.c', 'ctl/capture_file.c',
   'ctl/ctl.c', 'ctl/main.c', 'ctl/status.c',
 )
-ctl_layers = [api, sodium]
+ctl_layers = [api, pcap, sodium]
 
 programs += {
   'shrike-control': {'sources': daemon_sources, 'dependencies': daemon_layers},

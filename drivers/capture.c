@@ -143,6 +143,8 @@ bool capture_start(struct capture *capture, struct bytes program, uint32_t snap_
     memcpy(capture->instructions, instructions, program.length);
     capture->filter = (struct bpf_program){(u_int)count, capture->instructions};
     capture->snap_length = snap_length;
+    capture->id++;
+    capture->unix_offset_ns = clock_read_ns(CLOCK_REALTIME) - clock_monotonic_ns();
     for (struct capture_tap *tap = capture->taps; tap < capture->taps + capture->core_count;
          tap++) {
         memset(tap->ring, 0, CAPTURE_RING_SIZE); // so that no core takes the page faults
@@ -178,7 +180,7 @@ static struct capture_record tap_peek(const struct capture_tap *tap)
     return record;
 }
 
-size_t capture_read(struct capture *capture, char *to, size_t room, uint64_t time_offset_ns)
+size_t capture_read(struct capture *capture, char *to, size_t room)
 {
     uint64_t horizon_ns = capture_horizon(capture);
     struct capture_record next[SETTINGS_MAX_CORES] = {0};
@@ -197,7 +199,7 @@ size_t capture_read(struct capture *capture, char *to, size_t room, uint64_t tim
         uint64_t tail = atomic_load_explicit(&tap->tail, memory_order_relaxed);
         ring_read(tap->ring, tail, to + length, size);
         store_u64(to + length + offsetof(struct capture_record, time_ns),
-                  record.time_ns + time_offset_ns);
+                  record.time_ns + capture->unix_offset_ns);
         length += size;
         atomic_store_explicit(&tap->tail, tail + size, memory_order_release);
         next[oldest] = tap_peek(tap);

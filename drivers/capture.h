@@ -12,7 +12,6 @@
 #include "base/counter.h"
 
 #define CAPTURE_RING_SIZE ((size_t)2 << 20)
-#define CAPTURE_READ_SIZE ((size_t)512 << 10)
 #define CAPTURE_MAX_BURST 256
 
 struct rte_mbuf;
@@ -38,6 +37,8 @@ struct capture {
     _Atomic uint64_t deadline_ns; // past it, the first core that sees a frame turns the capture off
     // The reader writes these while the capture is off.
     unsigned core_count;
+    uint32_t id; // counts the captures
+    uint64_t unix_offset_ns;
     uint32_t snap_length;
     struct bpf_program filter;
     struct bpf_insn instructions[CAPTURE_MAX_INSTRUCTIONS];
@@ -48,10 +49,9 @@ struct capture {
 struct capture *capture_create(unsigned core_count);
 void capture_destroy(struct capture *capture);
 
-// With a read's records, and the copy of them that waits for the admin socket.
 static inline size_t capture_memory_size(unsigned core_count)
 {
-    return sizeof(struct capture) + core_count * CAPTURE_RING_SIZE + 2 * CAPTURE_READ_SIZE;
+    return sizeof(struct capture) + core_count * CAPTURE_RING_SIZE;
 }
 
 static inline bool capture_is_on(const struct capture *capture)
@@ -67,9 +67,8 @@ void capture_commit(struct capture *capture, unsigned core, unsigned count);
 // Discards any earlier capture, unless it refuses `program`, an array of struct bpf_insn.
 bool capture_start(struct capture *capture, struct bytes program, uint32_t snap_length,
                    uint64_t deadline_ns, struct failure *failure);
-// Moves whole records to `to`, oldest first, and returns their size. Times are monotonic, plus
-// `time_offset_ns`.
-size_t capture_read(struct capture *capture, char *to, size_t room, uint64_t time_offset_ns);
+// Moves whole records to `to`, oldest first, and returns their size.
+size_t capture_read(struct capture *capture, char *to, size_t room);
 uint64_t capture_dropped(const struct capture *capture);
 // On return, no core adds a record.
 void capture_stop(struct capture *capture);

@@ -7,6 +7,7 @@
 // clang-format off
 #define CTL_COMMANDS(X) \
     X(status_command) \
+    X(capture_command)
 
 // clang-format on
 

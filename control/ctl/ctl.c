@@ -1,10 +1,12 @@
 #include "control/ctl/ctl.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <stdarg.h>
 
 #include "api/runtime.h"
+#include "base/decimal.h"
 
 #define PATIENCE_SECONDS 30
 
@@ -39,12 +41,18 @@ static enum ctl_exit ctl_receive(struct ctl *ctl)
 
 enum ctl_exit ctl_ask(struct ctl *ctl, json_t *request)
 {
+    return ctl_ask_with(ctl, request, BYTES(""));
+}
+
+enum ctl_exit ctl_ask_with(struct ctl *ctl, json_t *request, struct bytes attachment)
+{
     // jansson builds nothing from text that is not UTF-8.
     if (request == NULL)
         return ctl_fail(ctl, CTL_USAGE, "an argument is not UTF-8 text");
     enum ctl_exit code = ctl->socket < 0 ? ctl_connect(ctl) : CTL_OK;
     struct failure failure;
-    if (code == CTL_OK && !message_send(ctl->socket, &(struct message){.body = request}, &failure))
+    if (code == CTL_OK &&
+        !message_send(ctl->socket, &(struct message){request, attachment}, &failure))
         code = ctl_fail(ctl, CTL_UNREACHABLE, "cannot ask the control daemon: %s", failure.text);
     json_decref(request);
     return code == CTL_OK ? ctl_receive(ctl) : code;
@@ -116,4 +124,18 @@ int ctl_option(struct ctl *ctl, int argc, char **argv, const char *letters,
     else if (option == '?')
         ctl_fail(ctl, CTL_USAGE, "unknown option -%c", optopt);
     return option == ':' ? '?' : option;
+}
+
+bool ctl_number(struct ctl *ctl, const char *name, uint64_t least, uint64_t most, uint64_t *value)
+{
+    int64_t number;
+    if (!decimal_parse(bytes_of_text(optarg), &number) || number < (int64_t)least ||
+        number > (int64_t)most) {
+        ctl_fail(ctl, CTL_USAGE,
+                 "%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'", name, least,
+                 most, optarg);
+        return false;
+    }
+    *value = (uint64_t)number;
+    return true;
 }

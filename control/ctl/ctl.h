@@ -32,6 +32,7 @@ struct ctl_command {
 // Takes `request`, and waits for the first reply, which it leaves in ctl->reply. Unless it returns
 // CTL_OK, it has printed why.
 enum ctl_exit ctl_ask(struct ctl *ctl, json_t *request);
+enum ctl_exit ctl_ask_with(struct ctl *ctl, json_t *request, struct bytes attachment);
 // Whether other replies follow the last one.
 bool ctl_has_more(const struct ctl *ctl);
 // Waits for the next one, with no time limit. To wait for other things too, poll ctl->socket first.
@@ -46,3 +47,5 @@ enum ctl_exit ctl_fail(struct ctl *ctl, enum ctl_exit code, const char *format, 
 // As getopt_long, but it returns '?' only after it has printed what is wrong.
 int ctl_option(struct ctl *ctl, int argc, char **argv, const char *letters,
                const struct option *options);
+// Reads `optarg`, the value of the option `name`. False after it has printed what is wrong.
+bool ctl_number(struct ctl *ctl, const char *name, uint64_t least, uint64_t most, uint64_t *value);

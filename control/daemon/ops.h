@@ -7,6 +7,9 @@
 // clang-format off
 #define CONTROL_OPS(X) \
     X("status", op_status) \
+    X("capture.start", exchange_forward) \
+    X("capture.read", exchange_forward) \
+    X("counters", exchange_forward)
 
 // clang-format on
 

@@ -28,6 +28,9 @@ void *admin_attach(struct admin_call *call, size_t size);
     X("cluster.report", admin_cluster_report) \
     X("cluster.set-map", admin_cluster_set_map) \
     X("cluster.get-map", admin_cluster_get_map) \
+    X("capture.start", admin_capture_start) \
+    X("capture.read", admin_capture_read) \
+    X("counters", admin_counters)
 
 // clang-format on
 

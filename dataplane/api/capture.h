@@ -11,7 +11,7 @@
 
 // Followed by `kept` bytes of the frame, and at once by the next record.
 struct capture_record {
-    uint64_t time_ns;
+    uint64_t time_ns; // Unix time, once it leaves the dataplane
     uint32_t kept;
     uint32_t length;
 };

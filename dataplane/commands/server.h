@@ -36,6 +36,7 @@ struct server_core {
     // The longest round of commands or slice of background work. Any core may set it to 0.
     struct counter longest_slice_us;
     struct counter buffer_bytes;     // that its clients held at its last tick
+    struct counter last_tick_ns;     // shows that its loop still turns
     struct core_statistics at_reset; // by CONFIG RESETSTAT; guarded by this core's store
     struct transport *transport;
     LIST_HEAD(, session) sessions; // guarded by this core's store

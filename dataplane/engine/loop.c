@@ -67,6 +67,7 @@ static void maintain(struct core *core, struct pace *pace)
 {
     struct store *store = core->server->stores[core->index];
     pace->next_tick_ns = core->now_ns + TICK_NS;
+    counter_set(&core->shared->last_tick_ns, core->now_ns);
     stores_hold(core, core_home(core));
     pace->store_has_work = store_maintain(store, core->server->settings->evict);
     pace->store_has_chores = store_has_chores(store);
