@@ -99,6 +99,8 @@ static bool send_all(int socket, struct bytes bytes, struct failure *failure)
 {
     while (bytes.length > 0) {
         ssize_t sent = send(socket, bytes.data, bytes.length, MSG_NOSIGNAL);
+        if (sent < 0 && errno == EINTR)
+            continue;
         if (sent < 0)
             return fail_on_socket(errno, failure);
         bytes = bytes_after(bytes, (size_t)sent);
@@ -125,6 +127,9 @@ bool message_receive(int socket, struct message_reader *reader, struct message *
         size_t room;
         char *space = message_reader_space(reader, &room);
         ssize_t count = recv(socket, space, room, 0);
+        // On a socket with a timeout, Ctrl-Z is enough to interrupt the call.
+        if (count < 0 && errno == EINTR)
+            continue;
         if (count <= 0)
             return fail_on_socket(count == 0 ? ECONNRESET : errno, failure);
         progress = message_reader_advance(reader, (size_t)count, message, failure);
