@@ -6,15 +6,11 @@
 #include "commands/keys.h"
 #include "commands/scan.h"
 
-// A cursor is a store's number, then the top bits of a place in its index. With 53 bits in all, it
-// survives clients that hold numbers as doubles.
-#define CURSOR_PLACE_BITS 47
 #define FOUND_CAPACITY (CALL_SCRATCH_SIZE / sizeof(struct entry *))
 #define SCAN_MAX_COUNT 16384
 #define BUCKETS_PER_COUNT 10
 #define RANDOM_KEY_TRIES 1000
 
-_Static_assert(SETTINGS_MAX_CORES <= 1 << (53 - CURSOR_PLACE_BITS), "a cursor must fit a double");
 _Static_assert(SCAN_MAX_COUNT + 2 * INDEX_SEGMENT_SLOTS <= FOUND_CAPACITY, "a page must fit");
 
 static bool is_sought(const struct store *store, const struct entry *entry,
@@ -31,36 +27,66 @@ static void reply_names(struct reply *reply, struct entry *const *entries, size_
         reply_bulk(reply, entry_key(entries[i]));
 }
 
+// The store that has got least far. A place of 0 is the end, so it compares as the last.
+static unsigned furthest_behind(const uint64_t *places, unsigned count)
+{
+    unsigned least = 0;
+    for (unsigned core = 1; core < count; core++) {
+        if (places[core] - 1 < places[least] - 1)
+            least = core;
+    }
+    return least;
+}
+
+// Walks all stores abreast from `start`, and returns the cursor that all of them have reached.
+static uint64_t find_page(const struct call *call, uint64_t start,
+                          const struct scan_options *options, struct entry **found, size_t *count)
+{
+    unsigned core_count = call->server->core_count;
+    size_t wanted = MIN(options->count, SCAN_MAX_COUNT);
+    // Even an empty store has one segment to pass.
+    size_t most_buckets = wanted * BUCKETS_PER_COUNT + (size_t)core_count * INDEX_SEGMENT_BUCKETS;
+    uint64_t places[SETTINGS_MAX_CORES] = {0};
+    for (size_t seen = 0, buckets = 0;; buckets++) {
+        bool is_starting = buckets < core_count;
+        unsigned core = is_starting ? buckets : furthest_behind(places, core_count);
+        if (is_starting)
+            places[core] = start;
+        if (*count + INDEX_SEGMENT_SLOTS > FOUND_CAPACITY ||
+            (!is_starting && (places[core] == 0 || seen >= wanted || buckets >= most_buckets)))
+            return places[core] >> SCAN_CURSOR_SHIFT;
+        const struct keyspace *keyspace = call_keyspace(call, core);
+        struct entry **listed = found + *count;
+        size_t listed_count = index_scan(&keyspace->index, &places[core], listed);
+        for (size_t i = 0; i < listed_count; i++) {
+            if (is_sought(keyspace->store, listed[i], options))
+                found[(*count)++] = listed[i];
+        }
+        seen += listed_count;
+    }
+}
+
 static void run_scan(struct call *call)
 {
     uint64_t cursor;
     struct scan_options options;
     if (!call_scan_cursor(call, 1, &cursor) || !call_scan_options(call, 2, &options))
         return;
-    unsigned core_count = call->server->core_count;
-    uint64_t core = cursor >> CURSOR_PLACE_BITS;
-    uint64_t place = cursor << (64 - CURSOR_PLACE_BITS);
-    size_t wanted = MIN(options.count, SCAN_MAX_COUNT);
-    // Even an empty store has one segment to pass.
-    size_t buckets_left = wanted * BUCKETS_PER_COUNT + (size_t)core_count * INDEX_SEGMENT_BUCKETS;
-
     struct entry **found = call->scratch;
     size_t count = 0;
-    for (size_t seen = 0; core < core_count && seen < wanted && buckets_left > 0; buckets_left--) {
-        const struct keyspace *keyspace = call_keyspace(call, core);
-        struct entry **listed = found + count;
-        size_t listed_count = index_scan(&keyspace->index, &place, listed);
-        for (size_t i = 0; i < listed_count; i++) {
-            if (is_sought(keyspace->store, listed[i], &options))
-                found[count++] = listed[i];
-        }
-        seen += listed_count;
-        core += place == 0;
+    cursor = cursor >> (64 - SCAN_CURSOR_SHIFT) != 0
+                 ? 0
+                 : find_page(call, cursor << SCAN_CURSOR_SHIFT, &options, found, &count);
+    // What some stores found beyond the cursor belongs to the next page.
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (call->server->core_count == 1 ||
+            scan_is_before(call->server, entry_key(found[i]), cursor))
+            found[kept++] = found[i];
     }
-    cursor = core << CURSOR_PLACE_BITS | place >> (64 - CURSOR_PLACE_BITS);
-    reply_scan_cursor(&call->reply, core < core_count ? cursor : 0);
-    reply_array(&call->reply, count);
-    reply_names(&call->reply, found, count);
+    reply_scan_cursor(&call->reply, cursor);
+    reply_array(&call->reply, kept);
+    reply_names(&call->reply, found, kept);
 }
 
 // Counts the keys that match. Those that fit go in `found`, and the rest to `reply`, if it is set.

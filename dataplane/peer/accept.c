@@ -39,6 +39,22 @@ static bool is_understood(const struct purpose *purpose)
            (peer_is_proxy(purpose->kind) && (purpose->protocol == 2 || purpose->protocol == 3));
 }
 
+// A tenant that was removed and added again is another one, which this node may not know yet.
+static bool enter_tenant(struct core *core, struct session *session, const struct purpose *purpose)
+{
+    const struct tenant_table *tenants = &core->server->tenants;
+    unsigned number = TENANT_DEFAULT;
+    stores_hold(core, core_home(core) | session->transaction.stores);
+    transaction_reset(core->server, session);
+    if (peer_is_proxy(purpose->kind)) {
+        number = tenant_find(tenants, bytes_of_text(purpose->tenant));
+        if (number == TENANT_NONE ||
+            tenants->all[number].spec.generation != purpose->tenant_generation)
+            return false;
+    }
+    return session_enter_tenant(core->server, session, number, true);
+}
+
 static enum peer_outcome run_join(const struct membership *membership, struct core *core,
                                   struct client *client, const struct bytes *argv,
                                   struct purpose *purpose)
@@ -52,10 +68,9 @@ static enum peer_outcome run_join(const struct membership *membership, struct co
         !message_read(&proof, sizeof(proof), argv[3]) ||
         !signatures_match(proof, purpose_sign(membership, &nonce, purpose)))
         return PEER_IGNORED;
-    if (!is_understood(purpose) || purpose->tenant[0] != '\0')
+    if (!is_understood(purpose) || !enter_tenant(core, session, purpose))
         return answer(core, client, BYTES("-" PEER_NOT_HERE "\r\n"));
     session->peer_kind = purpose->kind;
-    session->authenticated = true;
     if (peer_is_proxy(purpose->kind))
         session->protocol = purpose->protocol;
     answer(core, client, BYTES("+OK\r\n"));

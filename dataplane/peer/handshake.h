@@ -42,7 +42,7 @@ struct purpose {
     uint32_t channel;     // a node's: which of its streams this is
     uint64_t incarnation; // the caller's
     uint64_t tenant_generation;
-    char tenant[TENANT_MAX_NAME + 1]; // a proxy's; empty for `default`
+    char tenant[TENANT_MAX_NAME + 1]; // a proxy's
 };
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(struct purpose) == 88 &&

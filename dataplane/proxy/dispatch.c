@@ -41,8 +41,12 @@ static enum lane_use use_for(const struct caller *caller)
 // None of its jobs is in flight.
 static void choose_lane(const struct proxy_core *self, struct caller *caller)
 {
+    const struct session *session = &caller->client->session;
     caller->layout = self->layout;
-    caller->lane.protocol = caller->client->session.protocol;
+    caller->lane.tenant = session->tenant;
+    caller->lane.tenant_generation =
+        self->role.core->server->tenants.all[session->tenant].spec.generation;
+    caller->lane.protocol = session->protocol;
     caller->lane.use = use_for(caller);
 }
 

@@ -192,6 +192,10 @@ struct link *link_create(struct proxy_core *self, uint16_t member, const struct 
                              .protocol = lane->protocol,
                              .tenant_generation = lane->tenant_generation}},
     };
+    // A tenant that is being removed has no name any more, which no node accepts.
+    struct tenant_spec tenant;
+    tenant_identify(&core->server->tenants, lane->tenant, &tenant);
+    memcpy(link->dial.purpose.tenant, tenant.name, sizeof(tenant.name));
     list(self, link);
     return link;
 }
