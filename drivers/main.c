@@ -33,7 +33,7 @@ static bool system_has_memory(uint64_t memory, struct failure *failure)
 static struct engine *engine_create_within(struct settings *settings, const struct driver *driver,
                                            struct failure *failure)
 {
-    uint64_t taken = memory_resident() + driver->late_memory + UNTOUCHED_PAGES +
+    uint64_t taken = memory_resident() + driver->late_memory + UNTOUCHED_PAGES + PASSWORDS_MEMORY +
                      settings->cores.count * DRIVER_STACK_SIZE + admin_memory(settings);
     uint64_t needed = taken + engine_minimum_budget(settings);
     if (settings->memory < needed) {
@@ -113,6 +113,7 @@ static bool node_run(struct admin *admin, struct failure *failure)
     role_attach(admin);
     driver_start(driver, core_run, engine);
     admin_start(admin);
+    passwords_start(&engine->server);
     telemetry_publish(&engine->server);
     char endpoint[ENDPOINT_MAX_TEXT];
     endpoint_format(&driver->endpoint, endpoint);
@@ -122,6 +123,7 @@ static bool node_run(struct admin *admin, struct failure *failure)
     admin_serve(admin, &stop_signals);
     admin_close(admin);
     telemetry_withdraw();
+    passwords_stop(&engine->server);
     engine_stop(engine);
     driver_join(driver);
     driver_destroy(driver);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "commands/access.h"
 #include "commands/connection.h"
 #include "commands/families.h"
 #include "commands/text.h"
@@ -79,8 +80,8 @@ static void describe(const struct call *call, const struct session *session, str
              " qbuf=%" PRIu64 " qbuf-free=0 argv-mem=0 obl=0 oll=0 omem=%" PRIu64
              " tot-mem=%" PRIu64,
              sample->input_bytes, sample->output_bytes, sample->input_bytes + sample->output_bytes);
-    text_add(line, " cmd=%s user=default resp=%d lib-name=%s lib-ver=%s\n",
-             sample->command != NULL ? sample->command->name : "NULL", session->protocol,
+    text_add(line, " cmd=%s user=%s resp=%d lib-name=%s lib-ver=%s\n",
+             sample->command != NULL ? sample->command->name : "NULL", call->server->tenants.all[session->tenant].spec.name, session->protocol,
              session->library, session->library_version);
 }
 
@@ -94,6 +95,9 @@ static void run_client_info(struct call *call)
 
 // Walks the sessions that pass every test that is set.
 struct selection {
+    unsigned viewer; // the tenant that asks
+    bool has_user;
+    unsigned user;
     const int64_t *ids; // sorted
     size_t id_count;
     const struct bytes *peer;
@@ -121,10 +125,18 @@ static bool is_endpoint(const struct bytes *sought, const union endpoint *endpoi
     return bytes_equal(*sought, bytes_of_text(text));
 }
 
+// A tenant sees only its own clients. A proxy's link serves many, and is the operator's.
+static bool is_visible(const struct selection *selection, const struct session *session)
+{
+    return (selection->viewer == TENANT_DEFAULT ||
+            (session->tenant == selection->viewer && session->peer_kind == PEER_NONE)) &&
+           (!selection->has_user || session->tenant == selection->user);
+}
+
 static bool is_selected(const struct selection *selection, const struct session *session)
 {
     int64_t id = (int64_t)session->id;
-    return !session->killed && session != selection->spared && !selection->wants_other_type &&
+    return !session->killed && is_visible(selection, session) && session != selection->spared && !selection->wants_other_type &&
            (selection->ids == NULL ||
             bsearch(&id, selection->ids, selection->id_count, sizeof(id), compare_ids) != NULL) &&
            is_endpoint(selection->peer, &session->peer) &&
@@ -182,7 +194,7 @@ static bool parse_list_filter(struct call *call, struct selection *selection)
 
 static void run_client_list(struct call *call)
 {
-    struct selection selection = {0};
+    struct selection selection = {.viewer = call->session->tenant};
     if (!parse_list_filter(call, &selection))
         return;
     char buffer[LINE_SIZE];
@@ -216,7 +228,10 @@ static bool parse_kill_filter(struct call *call, size_t at, struct selection *se
     if (bytes_are_word(name, "type"))
         return parse_type(call, *value, selection);
     if (bytes_are_word(name, "user")) {
-        if (bytes_equal(*value, BYTES("default")))
+        selection->has_user = true;
+        selection->user = tenant_find(&call->server->tenants, *value);
+        if (selection->user != TENANT_NONE &&
+            (call_is_operators(call) || selection->user == selection->viewer))
             return true;
         reply_error(&call->reply, "ERR No such user '%.*s'", quoted_size(*value), value->data);
         return false;
@@ -253,13 +268,13 @@ static int64_t kill_selected(struct call *call, struct selection *selection)
 static void run_client_kill(struct call *call)
 {
     if (call->argc == 3) {
-        if (kill_selected(call, &(struct selection){.peer = &call->argv[2]}) > 0)
+        if (kill_selected(call, &(struct selection){.viewer = call->session->tenant, .peer = &call->argv[2]}) > 0)
             reply_ok(&call->reply);
         else
             call_fail(call, "ERR No such client");
         return;
     }
-    struct selection selection = {.spared = call->session};
+    struct selection selection = {.viewer = call->session->tenant, .spared = call->session};
     for (size_t at = 2; at < call->argc; at += 2) {
         if (!parse_kill_filter(call, at, &selection))
             return;

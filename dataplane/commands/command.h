@@ -24,6 +24,7 @@ enum command_flag {
     COMMAND_GET_OPTION = 1 << 12,   // the same, but only with a GET after its third argument
     // It may add far more than its request holds, and reserves about as much as it adds.
     COMMAND_AMPLIFIES = 1 << 16,
+    COMMAND_OPERATOR = 1 << 17, // acts on the whole node, so only the default user may run it
 };
 
 // With enum reach: the end of the list that the sign of the first index names.

@@ -1,12 +1,28 @@
 // CONFIG, over the table of settings.
+#include <inttypes.h>
+
+#include "commands/access.h"
 #include "commands/families.h"
 #include "commands/glob.h"
 #include "commands/text.h"
+
+// Those that tell a client how its own requests are treated.
+static bool is_shown_to_tenants(struct bytes name)
+{
+    static const char *const shown[] = {"maxmemory", "maxmemory-policy", "max-request", "timeout", "slowlog-log-slower-than", "slowlog-max-len", "save", "appendonly", "databases"};
+    for (size_t i = 0; i < COUNT_OF(shown); i++) {
+        if (bytes_are_word(name, shown[i]))
+            return true;
+    }
+    return false;
+}
 
 // The name to show a setting under, which is empty if no argument asks for it.
 static struct bytes name_as_asked(const struct call *call, const struct setting *setting)
 {
     struct bytes name = bytes_of_text(setting_name(setting));
+    if (!call_is_operators(call) && !is_shown_to_tenants(name))
+        return BYTES("");
     for (size_t i = 2; i < call->argc; i++) {
         if (bytes_are_word(call->argv[i], name.data))
             return call->argv[i];
@@ -28,6 +44,8 @@ static void run_config_get(struct call *call)
             continue;
         char value[SETTINGS_MAX_VALUE];
         setting_format(setting_at(i), call->server->settings, value);
+        if (!call_is_operators(call) && bytes_are_word(name, "maxmemory"))
+            snprintf(value, sizeof(value), "%" PRIu64, call_tenant(call)->spec.memory);
         reply_bulk(&call->reply, name);
         reply_text(&call->reply, value);
     }
@@ -95,12 +113,12 @@ static void run_config_resetstat(struct call *call)
 }
 
 static const struct command subcommand_rows[] = {
-    {"config|get", run_config_get, -3, .syntax = "pattern [pattern ...]",
+    {"config|get", run_config_get, -3, COMMAND_SESSION, .syntax = "pattern [pattern ...]",
      .summary = "Returns the settings whose names match."},
-    {"config|set", run_config_set, -4, COMMAND_ALL_STORES | COMMAND_SECRET,
+    {"config|set", run_config_set, -4, COMMAND_ALL_STORES | COMMAND_SECRET | COMMAND_OPERATOR,
      .syntax = "name value [name value ...]",
      .summary = "Changes live settings: all of them, or none."},
-    {"config|resetstat", run_config_resetstat, 2, COMMAND_ALL_STORES, .syntax = "",
+    {"config|resetstat", run_config_resetstat, 2, COMMAND_ALL_STORES | COMMAND_OPERATOR, .syntax = "",
      .summary = "Starts the Stats section of INFO from zero."},
     HELP_ROW("config"),
 };

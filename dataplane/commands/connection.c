@@ -1,8 +1,6 @@
 #include "commands/connection.h"
 
-#include <sodium.h>
-#include <sys/param.h>
-
+#include "commands/access.h"
 #include "commands/families.h"
 #include "commands/queueing.h"
 #include "commands/text.h"
@@ -46,51 +44,25 @@ static void run_quit(struct call *call)
     reply_ok(&call->reply);
 }
 
-static bool needs_password(const struct call *call)
-{
-    return call->server->settings->password[0] != '\0';
-}
-
 static void run_reset(struct call *call)
 {
     struct session *session = call->session;
     transaction_reset(call->server, session);
     session->protocol = 2;
-    session->authenticated = !needs_password(call);
+    session_leave_tenant(call->server, session);
+    session->authenticated = call->server->tenants.is_default_open;
     session->name[0] = '\0';
     reply_status(&call->reply, "RESET");
-}
-
-// Compares digests, so that the time taken does not tell how much of a guess was right.
-static bool is_password(const struct call *call, struct bytes guess)
-{
-    struct bytes password = bytes_of_text(call->server->settings->password);
-    uint8_t expected[crypto_generichash_BYTES];
-    uint8_t given[crypto_generichash_BYTES];
-    crypto_generichash(expected, sizeof(expected), (const uint8_t *)password.data, password.length,
-                       NULL, 0);
-    crypto_generichash(given, sizeof(given), (const uint8_t *)guess.data,
-                       MIN(guess.length, SETTINGS_MAX_PASSWORD + 1), NULL, 0);
-    return sodium_memcmp(expected, given, sizeof(given)) == 0;
-}
-
-static bool authenticate(struct call *call, struct bytes user, struct bytes password)
-{
-    if ((needs_password(call) && !is_password(call, password)) ||
-        !bytes_equal(user, BYTES("default")))
-        return call_fail(call, "WRONGPASS invalid username-password pair or user is disabled.");
-    call->session->authenticated = true;
-    return true;
 }
 
 static void run_auth(struct call *call)
 {
     if (call->argc > 3)
         call_fail(call, ERROR_SYNTAX);
-    else if (call->argc == 2 && !needs_password(call))
+    else if (call->argc == 2 && call->server->tenants.is_default_open)
         call_fail(call, "ERR AUTH <password> called without any password configured for the "
                         "default user. Are you sure your configuration is correct?");
-    else if (authenticate(call, call->argc == 3 ? call->argv[1] : BYTES("default"),
+    else if (call_authenticate(call, call->argc == 3 ? call->argv[1] : BYTES("default"),
                           call->argv[call->argc - 1]))
         reply_ok(&call->reply);
 }
@@ -105,7 +77,7 @@ static bool apply_greeting(struct call *call, int64_t *protocol)
         return call_fail(call, "NOPROTO unsupported protocol version");
     for (size_t at = 2; at < call->argc; at++) {
         if (bytes_are_word(argv[at], "auth") && at + 2 < call->argc) {
-            if (!authenticate(call, argv[at + 1], argv[at + 2]))
+            if (!call_authenticate(call, argv[at + 1], argv[at + 2]))
                 return false;
             at += 2;
         } else if (bytes_are_word(argv[at], "setname") && at + 1 < call->argc) {
@@ -175,7 +147,7 @@ static const struct command rows[] = {
      .syntax = "[protocol [AUTH user password] [SETNAME name]]",
      .summary = "Chooses RESP2 or RESP3, and describes the server."},
     {"auth", run_auth, -2, OPEN_TO_ALL | COMMAND_SECRET, .syntax = "[user] password",
-     .summary = "Authenticates the connection. The only user is 'default'."},
+     .summary = "Authenticates the connection as a tenant, or as 'default'."},
     {"select", run_select, 2, COMMAND_FAST, .syntax = "index",
      .summary = "Accepts 0, which is the only database."},
     {"reset", run_reset, 1, OPEN_TO_ALL | COMMAND_UNQUEUED, .syntax = "",

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "commands/access.h"
 #include "commands/queueing.h"
 
 // As much of a user's text as Redis quotes in an error.
@@ -86,6 +87,10 @@ static bool find_refusal(const struct call *call, const char **code, char *text,
     } else if (!call->session->authenticated && !(command->flags & COMMAND_NO_AUTH)) {
         *code = "NOAUTH";
         snprintf(text, size, "Authentication required.");
+    } else if (call_is_forbidden(call, command->flags)) {
+        call->server->tenants.all[call->session->tenant].refused++;
+        *code = "NOPERM";
+        snprintf(text, size, "this user has no permissions to run the '%s' command", command->name);
     } else if (command->flags & COMMAND_WRITE && has_overlong_key(call)) {
         snprintf(text, size, "key is longer than the limit of %d bytes", ENTRY_MAX_KEY);
     } else {
@@ -248,7 +253,8 @@ bool call_execute(struct call *call, struct byte_queue *out)
 {
     const struct session *session = call->session;
     if (LIKELY(call->route->stores != 0 && session->authenticated && !session->in_transaction &&
-               call->request_length <= ENTRY_MAX_KEY))
+               call->request_length <= ENTRY_MAX_KEY &&
+               !call_is_forbidden(call, call->command->flags)))
         return call_run(call, out);
     return complete(call, out, run_after_checks);
 }

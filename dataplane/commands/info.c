@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "commands/access.h"
 #include "commands/connection.h"
 #include "commands/families.h"
 #include "commands/text.h"
@@ -72,6 +73,13 @@ static uint64_t resident_bytes(void)
     return status_bytes(status, "\nVmRSS:") + status_bytes(status, "\nHugetlbPages:");
 }
 
+static void add_policy(struct text *text, const struct server *server)
+{
+    char policy[SETTINGS_MAX_VALUE];
+    setting_format(setting_find(BYTES("maxmemory-policy")), server->settings, policy);
+    text_add(text, "maxmemory_policy:%s\r\n", policy);
+}
+
 static void add_memory(struct text *text, const struct call *call)
 {
     const struct server *server = call->server;
@@ -84,12 +92,10 @@ static void add_memory(struct text *text, const struct call *call)
         capacity += (uint64_t)(arena->page_count - arena->first_page) * ARENA_PAGE_SIZE;
         buffers += counter_read(&server->cores[core].buffer_bytes);
     }
-    char policy[SETTINGS_MAX_VALUE];
-    setting_format(setting_find(BYTES("maxmemory-policy")), server->settings, policy);
     add_size(text, "used_memory", used);
     add_size(text, "used_memory_rss", resident_bytes());
     add_size(text, "maxmemory", server->settings->memory);
-    text_add(text, "maxmemory_policy:%s\r\n", policy);
+    add_policy(text, server);
     add_size(text, "arena_memory", capacity);
     add_number(text, "mem_clients_normal", buffers);
 }
@@ -190,15 +196,54 @@ static void add_keyspace(struct text *text, const struct call *call)
         text_add(text, "db0:keys=%zu,expires=%zu,avg_ttl=0\r\n", count, expiring);
 }
 
+static void add_own_clients(struct text *text, const struct call *call)
+{
+    uint64_t limit = call_tenant(call)->spec.connections;
+    add_number(text, "connected_clients", call_tenant(call)->connections);
+    add_number(text, "maxclients", limit != 0 ? limit : call->server->settings->max_clients);
+    add_number(text, "blocked_clients", 0);
+}
+
+static void add_own_memory(struct text *text, const struct call *call)
+{
+    struct tenant_usage usage = tenant_usage(call->server, call->session->tenant);
+    add_size(text, "used_memory", usage.memory);
+    add_size(text, "maxmemory", usage.memory_limit);
+    add_policy(text, call->server);
+}
+
+static void add_own_stats(struct text *text, const struct call *call)
+{
+    struct tenant_usage usage = tenant_usage(call->server, call->session->tenant);
+    add_number(text, "total_connections_received", usage.logins);
+    add_number(text, "rejected_connections", usage.refused_logins);
+    add_number(text, "expired_keys", usage.expired);
+    add_number(text, "evicted_keys", usage.evicted);
+    add_number(text, "keyspace_hits", usage.hits);
+    add_number(text, "keyspace_misses", usage.misses);
+    add_number(text, "rate_limit", call_tenant(call)->rate);
+    add_number(text, "throttled_commands", usage.throttled);
+    add_number(text, "refused_commands", usage.refused);
+}
+
+typedef void section_writer(struct text *text, const struct call *call);
+
+// A tenant is shown nothing that another's use would change.
 static const struct {
     const char *title;
-    void (*add)(struct text *text, const struct call *call);
+    section_writer *for_operator;
+    section_writer *for_tenant;
 } sections[] = {
-    {"Server", add_server},   {"Clients", add_clients},
-    {"Memory", add_memory},   {"Persistence", add_persistence},
-    {"Stats", add_stats},     {"Replication", add_replication},
-    {"CPU", add_cpu},         {"Network", add_network},
-    {"Cluster", add_cluster}, {"Keyspace", add_keyspace},
+    {"Server", add_server, add_server},
+    {"Clients", add_clients, add_own_clients},
+    {"Memory", add_memory, add_own_memory},
+    {"Persistence", add_persistence, add_persistence},
+    {"Stats", add_stats, add_own_stats},
+    {"Replication", add_replication, add_replication},
+    {"CPU", add_cpu, NULL},
+    {"Network", add_network, NULL},
+    {"Cluster", add_cluster, add_cluster},
+    {"Keyspace", add_keyspace, add_keyspace},
 };
 
 static bool is_asked_for(const struct call *call, const char *title)
@@ -215,9 +260,10 @@ static void run_info(struct call *call)
 {
     struct text text = text_in_scratch(call);
     for (size_t i = 0; i < COUNT_OF(sections); i++) {
-        if (is_asked_for(call, sections[i].title)) {
+        section_writer *add = call_is_operators(call) ? sections[i].for_operator : sections[i].for_tenant;
+        if (add != NULL && is_asked_for(call, sections[i].title)) {
             text_add(&text, "%s# %s\r\n", text.length > 0 ? "\r\n" : "", sections[i].title);
-            sections[i].add(&text, call);
+            add(&text, call);
         }
     }
     reply_verbatim(&call->reply, text_bytes(&text));

@@ -1,4 +1,5 @@
 command_sources = files(
+  'access.c', 'passwords.c',
   'call.c', 'command.c', 'execute.c', 'families.c', 'queueing.c', 'table.c', 'tenants.c',
 
   'glob.c', 'scan.c', 'text.c', 'ttl.c',

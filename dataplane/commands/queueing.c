@@ -62,6 +62,7 @@ void transaction_queue(struct call *call)
             append(&transaction->queued, call->argv[i].data, call->argv[i].length);
         }
         transaction->count++;
+        transaction->writes |= call->command->flags & COMMAND_WRITE;
         transaction->stores |= call->route->stores;
         transaction->largest = MAX(transaction->largest, call->argc * sizeof(struct bytes) + bytes);
     }
@@ -144,7 +145,7 @@ bool transaction_saw_change(const struct server *server, const struct transactio
             (record.expiry != NO_EXPIRY && record.expiry < store->now_ms))
             return true;
     }
-    return false;
+    return transaction->has_lost_watches;
 }
 
 void transaction_unwatch(const struct server *server, struct transaction *transaction)
@@ -157,6 +158,7 @@ void transaction_unwatch(const struct server *server, struct transaction *transa
         watch_remove(&store->keyspaces[record.tenant].watches, &store->arena, record.hash);
     }
     byte_queue_clear(&transaction->watches);
+    transaction->has_lost_watches = false;
 }
 
 void transaction_reset(const struct server *server, struct session *session)

@@ -3,6 +3,7 @@
 
 #include "api/settings.h"
 #include "api/slot.h"
+#include "commands/passwords.h"
 #include "commands/session.h"
 #include "commands/slowlog.h"
 #include "commands/table.h"
@@ -56,6 +57,7 @@ struct server {
     struct server_core cores[SETTINGS_MAX_CORES];
     struct slowlog slowlog;
     struct tenant_table tenants;
+    struct passwords passwords;
     struct key_totals totals_at_reset; // by CONFIG RESETSTAT; guarded by all stores
 };
 

@@ -48,6 +48,9 @@ struct transaction {
     size_t largest;            // the space that the largest queued command needs
     uint32_t count;
     bool has_failed; // a command was refused, so EXEC will be
+    bool has_lost_watches; // to a change of tenant, so EXEC will find them changed
+    bool writes;
+    bool is_running;
 };
 
 // What CLIENT LIST has read of a session, so that the line that it writes is the one it measured.
@@ -69,6 +72,9 @@ struct session {
     uint8_t peer_kind;
     uint16_t tenant; // changes only under the store of the session's core
     bool is_exempt;  // from its tenant's rate and connection limits
+    bool is_datagram;
+    uint16_t awaited_tenant; // if not 0, AUTH waits until that one's password check is done
+    uint32_t awaited_checks; // its `checks_done` then
     bool refusing;   // a proxy's requests, until it resumes
 
     // The session's core writes these at any time, and others read them.

@@ -46,13 +46,65 @@ static void add_arguments(struct slow_command *entry, const struct call *call)
     }
 }
 
+void slowlog_init(struct slowlog *log)
+{
+    for (size_t i = 0; i < SETTINGS_MAX_SLOWLOG; i++)
+        log->order[i].entry = i;
+}
+
+static bool is_visible(struct slow_place place, unsigned viewer)
+{
+    return viewer == TENANT_DEFAULT || place.tenant == viewer;
+}
+
+static size_t visible_count(const struct slowlog *log, unsigned viewer)
+{
+    return viewer == TENANT_DEFAULT ? log->count : log->counts[viewer];
+}
+
+static void drop_visible(struct slowlog *log, unsigned viewer)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < log->count; i++) {
+        struct slow_place place = log->order[i];
+        if (is_visible(place, viewer)) {
+            log->counts[place.tenant]--;
+        } else {
+            log->order[i] = log->order[kept];
+            log->order[kept++] = place;
+        }
+    }
+    log->count = kept;
+}
+
+void slowlog_forget(struct slowlog *log, unsigned tenant)
+{
+    lock_take(&log->lock);
+    drop_visible(log, tenant);
+    log->next_own_ids[tenant] = 0;
+    lock_release(&log->lock);
+}
+
+static void drop_one(struct slowlog *log)
+{
+    size_t oldest = 0;
+    for (size_t i = 1; i < log->count && log->counts[log->order[oldest].tenant] < log->count - i; i++) {
+        if (log->counts[log->order[i].tenant] > log->counts[log->order[oldest].tenant])
+            oldest = i;
+    }
+    struct slow_place place = log->order[oldest];
+    memmove(&log->order[oldest], &log->order[oldest + 1], (--log->count - oldest) * sizeof(place));
+    log->order[log->count] = place;
+    log->counts[place.tenant]--;
+}
+
 // Locks the log, and drops what is beyond its length.
 static struct slowlog *open_log(struct server *server)
 {
     struct slowlog *log = &server->slowlog;
     lock_take(&log->lock);
-    int64_t first_kept = log->next_id - server->settings->slowlog_max_len;
-    log->first_id = MAX(log->first_id, first_kept);
+    while (log->count > (size_t)server->settings->slowlog_max_len)
+        drop_one(log);
     return log;
 }
 
@@ -71,8 +123,14 @@ void slowlog_consider(const struct call *call, uint64_t started_ns)
         !has_run_by_itself(call))
         return;
     struct slowlog *log = open_log(call->server);
-    struct slow_command *entry = &log->ring[log->next_id++ % SETTINGS_MAX_SLOWLOG];
-    *entry = (struct slow_command){.unix_seconds = call->now_ms / 1000,
+    if (log->count == SETTINGS_MAX_SLOWLOG)
+        drop_one(log);
+    unsigned tenant = call->session->tenant;
+    struct slow_place *place = &log->order[log->count++];
+    place->tenant = tenant;
+    log->counts[tenant]++;
+    struct slow_command *entry = &log->entries[place->entry];
+    *entry = (struct slow_command){.id = log->next_id++, .own_id = log->next_own_ids[tenant]++, .unix_seconds = call->now_ms / 1000,
                                    .microseconds = (int64_t)microseconds,
                                    .peer = call->session->peer};
     memcpy(entry->client_name, call->session->name, sizeof(entry->client_name));
@@ -80,13 +138,12 @@ void slowlog_consider(const struct call *call, uint64_t started_ns)
     lock_release(&log->lock);
 }
 
-static void reply_entry(struct reply *reply, const struct slowlog *log, int64_t id)
+static void reply_entry(struct reply *reply, const struct slow_command *entry, unsigned viewer)
 {
-    const struct slow_command *entry = &log->ring[id % SETTINGS_MAX_SLOWLOG];
     char peer[ENDPOINT_MAX_TEXT];
     endpoint_format(&entry->peer, peer);
     reply_array(reply, 6);
-    reply_integer(reply, id);
+    reply_integer(reply, viewer == TENANT_DEFAULT ? entry->id : entry->own_id);
     reply_integer(reply, entry->unix_seconds);
     reply_integer(reply, entry->microseconds);
     reply_array(reply, entry->argument_count);
@@ -104,25 +161,29 @@ static void run_slowlog_get(struct call *call)
                               "ERR count should be greater than or equal to -1", &count)))
         return;
     struct slowlog *log = open_log(call->server);
-    if (count < 0 || count > log->next_id - log->first_id)
-        count = log->next_id - log->first_id;
-    reply_array(&call->reply, count);
-    for (int64_t age = 1; age <= count; age++)
-        reply_entry(&call->reply, log, log->next_id - age);
+    unsigned viewer = call->session->tenant;
+    size_t left = MIN((uint64_t)count, visible_count(log, viewer));
+    reply_array(&call->reply, left);
+    for (size_t i = log->count; left > 0;) {
+        if (is_visible(log->order[--i], viewer)) {
+            reply_entry(&call->reply, &log->entries[log->order[i].entry], viewer);
+            left--;
+        }
+    }
     lock_release(&log->lock);
 }
 
 static void run_slowlog_len(struct call *call)
 {
     struct slowlog *log = open_log(call->server);
-    reply_integer(&call->reply, log->next_id - log->first_id);
+    reply_integer(&call->reply, (int64_t)visible_count(log, call->session->tenant));
     lock_release(&log->lock);
 }
 
 static void run_slowlog_reset(struct call *call)
 {
     struct slowlog *log = open_log(call->server);
-    log->first_id = log->next_id;
+    drop_visible(log, call->session->tenant);
     lock_release(&log->lock);
     reply_ok(&call->reply);
 }

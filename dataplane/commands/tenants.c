@@ -3,12 +3,20 @@
 #include "commands/server.h"
 #include "store/quota.h"
 
+bool default_may_be_open(const struct settings *settings, unsigned tenant_count)
+{
+    return settings->password[0] == '\0' &&
+           (settings->no_auth || (tenant_count == 0 && !settings_are_exposed(settings)));
+}
+
 void tenants_init(struct server *server)
 {
     struct tenant_table *table = &server->tenants;
     table->all[TENANT_DEFAULT].spec = (struct tenant_spec){.name = "default"};
     table->numbers_used = 1;
     table->quota_slots = SLOT_COUNT;
+    table->is_default_open = default_may_be_open(server->settings, 0);
+    passwords_init(&server->passwords);
 }
 
 static int compare_name(const struct tenant *tenant, struct bytes name)

@@ -8,6 +8,7 @@
 #define TENANT_NONE TENANT_MAX_COUNT
 
 struct server;
+struct settings;
 
 struct key_totals {
     uint64_t hits;
@@ -20,6 +21,7 @@ struct tenant {
     // The admin thread changes these while it holds every store and the table's lock.
     struct tenant_spec spec; // its name is empty if the number is free
     _Atomic uint64_t rate;   // as in `spec`, for those who hold neither
+    _Atomic uint32_t rate_epoch; // rises after `rate` changes
     _Atomic bool is_read_only;
 
     _Alignas(CACHE_LINE) _Atomic uint64_t sessions; // the number is not reused until there are none
@@ -37,6 +39,7 @@ struct tenant_table {
     uint16_t by_name[TENANT_MAX_COUNT]; // their numbers, in the order of their names
     unsigned numbers_used;              // none from here on ever had a tenant
     unsigned quota_slots;               // of SLOT_COUNT: this node's share of each quota
+    _Atomic bool is_default_open; // to a session that has given no password
     struct key_totals of_removed;
     struct tenant all[TENANT_MAX_COUNT];
 };
@@ -58,6 +61,9 @@ struct tenant_usage {
 };
 
 void tenants_init(struct server *server);
+// With no password of its own, the default user is open only by --no-auth, or on a node that has
+// no tenants and that other machines cannot reach.
+bool default_may_be_open(const struct settings *settings, unsigned tenant_count);
 
 // A tenant's number, `default`'s too, or TENANT_NONE. Hold any store, or the table's lock.
 unsigned tenant_find(const struct tenant_table *table, struct bytes name);
@@ -71,7 +77,7 @@ struct tenant_usage tenant_usage(const struct server *server, unsigned number);
 struct key_totals server_key_totals(const struct server *server);
 
 // Authenticates a session, with no password. False, with no change, at the connection limit. The
-// store of the session's core is held, and the session watches nothing if its tenant changes.
+// store of the session's core is held. If its tenant changes, the caller drops its watches.
 bool session_enter_tenant(struct server *server, struct session *session, unsigned number,
                           bool is_exempt);
 // Makes it a session that has not authenticated.

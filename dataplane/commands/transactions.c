@@ -1,3 +1,4 @@
+#include "commands/access.h"
 #include "commands/execute.h"
 #include "commands/families.h"
 #include "commands/queueing.h"
@@ -21,6 +22,7 @@ static void run_queued(struct call *call)
     session->in_transaction = false;
     bool may_pause = session->may_pause;
     session->may_pause = false;
+    session->transaction.is_running = true;
 
     struct call inner = *call;
     while (session->transaction.count > 0) {
@@ -44,6 +46,8 @@ static void run_exec(struct call *call)
     }
     if (session->transaction.has_failed)
         call_fail(call, "EXECABORT Transaction discarded because of previous errors.");
+    else if (session->transaction.writes && call_is_forbidden(call, COMMAND_WRITE))
+        call_fail(call, "EXECABORT Transaction discarded because the user is now read-only.");
     else if (transaction_saw_change(call->server, &session->transaction))
         reply_null_array(&call->reply);
     else

@@ -45,3 +45,29 @@ struct client *buffers_largest_holder(struct core *core)
     }
     return largest;
 }
+
+struct client *buffers_over_share(struct core *core)
+{
+    if (!buffer_supply_is_crowded(&core->buffers) || core->server->tenants.numbers_used == 1)
+        return NULL;
+    struct holding {
+        size_t total;
+        struct client *largest;
+    } *holdings = memset(core->scratch, 0, TENANT_MAX_COUNT * sizeof(*holdings));
+    for (size_t i = 0; i < core->clients_ever_used; i++) {
+        struct client *client = &core->clients[i];
+        if (client->state == CLIENT_FREE || client->session.is_exempt)
+            continue;
+        struct holding *holding = &holdings[client->session.tenant];
+        holding->total += client_buffered_bytes(client);
+        if (holding->largest == NULL ||
+            client_buffered_bytes(client) > client_buffered_bytes(holding->largest))
+            holding->largest = client;
+    }
+    size_t share = core->buffers.crowded_pages * CHUNK_PAGE_SIZE;
+    for (const struct holding *holding = holdings + 1; holding < holdings + TENANT_MAX_COUNT; holding++) {
+        if (holding->total > share && holding->total - client_buffered_bytes(holding->largest) > share)
+            return holding->largest;
+    }
+    return NULL;
+}

@@ -14,3 +14,6 @@ bool buffers_can_grow(struct core *core, size_t length);
 size_t client_buffered_bytes(const struct client *client);
 // The client, outside the round, that holds the most buffers; NULL if none holds any.
 struct client *buffers_largest_holder(struct core *core);
+// One tenant's clients may not crowd the buffers, beyond what the largest of them holds. Returns
+// that one if they do, and otherwise NULL.
+struct client *buffers_over_share(struct core *core);

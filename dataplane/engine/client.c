@@ -6,9 +6,11 @@
 #include "commands/queueing.h"
 #include "engine/buffers.h"
 #include "engine/handover.h"
+#include "engine/throttle.h"
 
 // Input stops at this much while whole requests are waiting to run, so that it stays in the cache.
 #define BACKLOG_LIMIT ((size_t)256 << 10)
+#define DELAYED_BACKLOG_LIMIT ((size_t)16 << 10)
 #define STALL_LIMIT_MS 5000
 #define INSPECTED_PER_TICK 512
 
@@ -17,8 +19,10 @@ static struct core *core_of(struct stream_handler *handler)
     return CONTAINER_OF(handler, struct core, handler);
 }
 
-static struct client_queue *queue_for(struct core *core, enum client_state state)
+static struct client_queue *queue_for(struct core *core, const struct client *client, enum client_state state)
 {
+    if (UNLIKELY(state >= CLIENT_THROTTLED))
+        return state == CLIENT_THROTTLED ? throttle_line(core, client) : &core->throttles.checking;
     return state == CLIENT_READY     ? &core->ready
            : state == CLIENT_WAITING ? &core->waiting
            : state == CLIENT_FREE    ? &core->unused
@@ -27,8 +31,8 @@ static struct client_queue *queue_for(struct core *core, enum client_state state
 
 void client_set_state(struct core *core, struct client *client, enum client_state state)
 {
-    struct client_queue *from = queue_for(core, client->state);
-    struct client_queue *to = queue_for(core, state);
+    struct client_queue *from = queue_for(core, client, client->state);
+    struct client_queue *to = queue_for(core, client, state);
     if (from != NULL)
         TAILQ_REMOVE(from, client, queue);
     if (to != NULL)
@@ -41,7 +45,8 @@ void client_start_session(struct core *core, struct client *client)
     struct byte_queue empty = {.pool = &core->buffers.pool};
     client->session = (struct session){
         .protocol = 2,
-        .authenticated = core->server->settings->password[0] == '\0',
+        .authenticated = core->server->tenants.is_default_open,
+        .is_datagram = client == &core->datagram_client,
         .transaction = {.queued = empty, .watches = empty},
         .created_ms = core->now_ms,
     };
@@ -82,6 +87,8 @@ static void on_opened(struct stream_handler *handler, struct stream *stream)
     session->id = atomic_fetch_add(&core->server->last_session_id, 1) + 1;
     core->transport->ops->endpoints(core->transport, stream, &session->local, &session->peer);
     stores_hold(core, core_home(core));
+    // Read again, now that whoever shuts the default user out will find this session.
+    session->authenticated = core->server->tenants.is_default_open;
     LIST_INSERT_HEAD(&core->shared->sessions, session, peers);
     stores_release(core);
     counter_add(&core->shared->statistics.total_connections_received, 1);
@@ -95,6 +102,7 @@ static void forget(struct core *core, struct client *client)
                           client->session.paused_stores);
     staged_copy_end(&client->session.copy);
     transaction_reset(core->server, &client->session);
+    client_set_state(core, client, CLIENT_FREE);
     session_leave_tenant(core->server, &client->session);
     LIST_REMOVE(&client->session, peers);
     stores_release(core);
@@ -102,7 +110,6 @@ static void forget(struct core *core, struct client *client)
     byte_queue_clear(&client->kept);
     if (core->favoured == client)
         core->favoured = NULL;
-    client_set_state(core, client, CLIENT_FREE);
     atomic_fetch_sub(&core->server->session_count, 1);
 }
 
@@ -190,6 +197,8 @@ void client_restart_scan(struct client *client)
 static bool may_take_input(struct core *core, struct client *client)
 {
     size_t length = client->input.length;
+    if (client->state >= CLIENT_THROTTLED)
+        return length < DELAYED_BACKLOG_LIMIT;
     if (client->state == CLIENT_READY && client->scanner.scanned == 0)
         return length < BACKLOG_LIMIT;
     if (length > core->server->settings->max_request || !buffers_allow(core, client, length))
@@ -265,6 +274,12 @@ static NEVER_INLINE void settle_slowly(struct core *core, struct client *client,
                               : is_blocked(core, client) ? CLIENT_BLOCKED
                               : has_unread_input(client) ? CLIENT_READY
                                                          : CLIENT_IDLE;
+    if (state == CLIENT_READY) {
+        state = client->is_throttled ? CLIENT_THROTTLED : client->session.awaited_tenant != 0 ? CLIENT_CHECKING : CLIENT_READY;
+    } else {
+        client->is_throttled = false;
+        client->session.awaited_tenant = 0;
+    }
     if (state != CLIENT_READY && (!client->session.closing || client->awaits))
         client_keep_input(core, client);
     if (client->broken) {
@@ -362,7 +377,7 @@ static void inspect(struct core *core, struct client *client)
     bool may_time_out = timeout > 0 && !client->awaits && client->session.peer_kind == PEER_NONE;
     if (client->session.killed || (may_time_out && idle_ms / 1000 >= timeout))
         close_client(core, client);
-    else if (client->state == CLIENT_WAITING)
+    else if (client->state >= CLIENT_WAITING)
         counter_set(&client->session.active_ms, core->now_ms);
     else if (is_wanted && idle_ms > STALL_LIMIT_MS && has_large_transfer(client))
         evict_client(core, client);
@@ -384,6 +399,8 @@ void clients_inspect(struct core *core)
     for (struct client *largest; buffers->pool.used_page_count > buffers->max_pages * 9 / 8 &&
                                  (largest = buffers_largest_holder(core)) != NULL;)
         evict_client(core, largest);
+    for (struct client *greedy; (greedy = buffers_over_share(core)) != NULL;)
+        evict_client(core, greedy);
 }
 
 void clients_abort_all(struct core *core)

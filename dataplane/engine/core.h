@@ -25,7 +25,10 @@ enum client_state {
     CLIENT_READY,   // in the core's `ready` queue
     CLIENT_RUNNING, // in the round
     CLIENT_BLOCKED, // until it reads its replies, or its role lets it go on
+    // The node makes those in the remaining states wait, so they are not idle.
     CLIENT_WAITING, // for buffers, in the core's `waiting` queue
+    CLIENT_THROTTLED, // by its tenant's rate limit, in that tenant's line
+    CLIENT_CHECKING, // its AUTH waits, in the `checking` queue
 };
 
 // A request that was cut into parts, whose replies are being added up.
@@ -49,6 +52,8 @@ struct client {
     bool scan_is_done;        // `scanner` has reached the end of the first request in `input`
     bool held;                // its role has it wait, and will settle it
     bool awaits;              // replies that its role will give, so it is not closed yet
+    bool is_throttled; // its turn found no credit
+    bool has_waited; // in its tenant's line, and is now first
     int64_t starved_since_ms; // 0 if it has had a reply since buffers were last short
     struct division division;
     struct byte_queue input;
@@ -61,6 +66,23 @@ struct client {
 };
 
 TAILQ_HEAD(client_queue, client);
+
+// A tenant's rate limit on one core: see throttle.h.
+struct throttle {
+    uint64_t rate;
+    uint32_t rate_epoch;
+    int64_t credit;  // in requests; a command with many keys can leave a debt
+    uint64_t due_ns; // when it may be spent
+    struct client_queue line;
+};
+
+struct throttles {
+    uint64_t next_due_ns;
+    struct client_queue checking;
+    uint64_t checks_seen;
+    struct tenant_set waiting; // those whose line may not be empty
+    struct throttle of[TENANT_MAX_COUNT];
+};
 
 enum request_kind {
     REQUEST_TO_RUN,
@@ -91,6 +113,7 @@ struct turn {
     uint16_t count;
     uint16_t handed; // the first so many have been answered in batches
     uint16_t sent;   // the next so many are in batches now
+    uint16_t payer; // the tenant that was charged for them, or 0
     bool stays;      // the rest run on this core
 };
 
@@ -159,6 +182,7 @@ struct core {
     struct call call;
     struct round round;
     struct batch *batches; // one for each store
+    struct throttles throttles;
     _Alignas(CACHE_LINE) char round_space[ROUND_SPACE_SIZE];
     char round_results[ROUND_RESULTS_SIZE];
     char exec_space[CORE_EXEC_SPACE_SIZE];

@@ -42,6 +42,7 @@ void datagram_gather(struct core *core)
     struct round *round = &core->round;
     struct turn *turn = round_add_turn(round, &core->datagram_client);
     turn->datagram = &core->datagrams[core->datagrams_gathered++];
+    turn->client->session.authenticated = core->server->tenants.is_default_open;
     struct bytes input = bytes_after(turn->datagram->payload, ID_SIZE);
 
     enum request_status status = REQUEST_READY;
@@ -102,6 +103,7 @@ void datagram_answer(struct core *core, const struct turn *turn, bool whole)
     if (UNLIKELY(client->used_session | client->session.closing | client->broken)) {
         stores_hold(core, client->session.transaction.stores);
         transaction_reset(core->server, &client->session);
+        session_leave_tenant(core->server, &client->session);
         client_start_session(core, client);
         client->used_session = false;
         client->broken = false;

@@ -10,6 +10,7 @@
 #include "commands/families.h"
 #include "engine/client.h"
 #include "engine/datagram.h"
+#include "engine/throttle.h"
 
 #define MAP_WAIT_US 100
 #define SMALLEST_STORE ((size_t)10 << 20)
@@ -82,6 +83,7 @@ static void core_init(struct engine *engine, unsigned index, char *region,
     chunk_pool_add_small(&core->buffers.pool, region + layout.small_chunks,
                          layout.store - layout.small_chunks);
     clients_init(core);
+    throttles_init(core);
     datagrams_init(core);
     transport->handler = &core->handler;
 }
@@ -144,6 +146,7 @@ struct engine *engine_create(struct settings *settings, size_t budget,
     server->started_ms = clock_unix_ms();
     server->seed = choose_seed(settings);
     tenants_init(server);
+    slowlog_init(&server->slowlog);
     command_table_init(&server->commands, command_families);
     for (unsigned i = 0; i < server->core_count; i++) {
         char *region = map_near(settings->cores.cpus[i], core_size);

@@ -9,6 +9,7 @@
 #include "engine/client.h"
 #include "engine/division.h"
 #include "engine/handover.h"
+#include "engine/throttle.h"
 
 // A turn ends after this much input, so that a long pipeline leaves room for other clients.
 #define TURN_MAX_BYTES ((size_t)64 << 10)
@@ -207,15 +208,10 @@ static NEVER_INLINE bool divide(struct core *core, struct turn *turn, const stru
     return true;
 }
 
-void gather_client(struct core *core, struct client *client)
+// Takes the client's next requests. If `is_limited`, it stops once they cost `credit`.
+ALWAYS_INLINE void fill_turn(struct core *core, struct turn *turn, bool is_limited, int64_t credit)
 {
-    client_set_state(core, client, CLIENT_RUNNING);
-    struct turn *turn = round_add_turn(&core->round, client);
-    if (UNLIKELY(client->discarding | client->broken)) {
-        if (!client->broken)
-            discard_input(core, turn);
-        return;
-    }
+    struct client *client = turn->client;
     struct reading reading = {.window = client->borrowed};
     if (UNLIKELY(client->input.length > 0))
         reading.rest = byte_queue_seek(&client->input, 0);
@@ -240,9 +236,34 @@ void gather_client(struct core *core, struct client *client)
         }
         const struct request *request = gather_parsed(core, turn, &parsed);
         const struct command *command = request->route.command;
-        if (UNLIKELY(command != NULL && command->flags & COMMAND_DIVISIBLE) &&
-            divide(core, turn, request))
+        // The requests after an AUTH may be another tenant's, with other limits.
+        if (UNLIKELY(command != NULL && command->flags & (COMMAND_DIVISIBLE | COMMAND_NO_AUTH)) &&
+            (command->flags & COMMAND_NO_AUTH || divide(core, turn, request)))
+            return;
+        if (is_limited && (credit -= request_cost(request)) <= 0)
             return;
         reading.taken += parsed.length;
+    }
+}
+
+static NEVER_INLINE void fill_limited_turn(struct core *core, struct turn *turn)
+{
+    unsigned credit = throttle_start_turn(core, turn->client);
+    if (credit > 0)
+        fill_turn(core, turn, true, credit);
+    throttle_end_turn(core, turn);
+}
+
+void gather_client(struct core *core, struct client *client)
+{
+    client_set_state(core, client, CLIENT_RUNNING);
+    struct turn *turn = round_add_turn(&core->round, client);
+    if (UNLIKELY(client->discarding | client->broken)) {
+        if (!client->broken)
+            discard_input(core, turn);
+    } else if (UNLIKELY(client_is_limited(core, client))) {
+        fill_limited_turn(core, turn);
+    } else {
+        fill_turn(core, turn, false, 0);
     }
 }

@@ -6,6 +6,7 @@
 #include "engine/engine.h"
 #include "engine/handover.h"
 #include "engine/round.h"
+#include "engine/throttle.h"
 
 // Rounds follow each other for this long before the port is looked at again.
 #define SERVING_LIMIT_NS (100 * NS_PER_US)
@@ -97,6 +98,8 @@ static void rest(struct core *core, const struct pace *pace)
     uint64_t limit_ns = has_chores ? SLEEP_WITH_CHORES_NS : SLEEP_NS;
     if (core->role != NULL)
         limit_ns = MIN(limit_ns, core->role->wake_ns - MIN(core->role->wake_ns, core->now_ns));
+    uint64_t due_ns = core->throttles.next_due_ns;
+    limit_ns = MIN(limit_ns, due_ns - MIN(due_ns, core->now_ns));
     if (limit_ns == 0)
         return;
     struct gate *gate = &core->engine->gates[core->index];
@@ -127,6 +130,7 @@ void engine_run(struct engine *engine, unsigned index)
         uint64_t start_ns = core->now_ns;
         bool worked = transport->ops->poll(transport, core->now_ns);
         worked |= clients_wake_waiting(core);
+        worked |= throttles_poll(core);
         worked |= handover_serve(core);
         if (round_is_due(core)) {
             serve(core, &pace);

@@ -8,6 +8,7 @@
 #include "engine/division.h"
 #include "engine/gather.h"
 #include "engine/handover.h"
+#include "engine/throttle.h"
 
 #define STORES_TAKEN_AHEAD 4
 
@@ -127,7 +128,10 @@ static NEVER_INLINE enum step run_on_session(struct core *core, struct client *c
     if (flags & COMMAND_EXEC)
         return run_exec(core, client, request, stores);
     stores_hold(core, stores);
-    return run_holding(core, client, request, stores);
+    enum step step = run_holding(core, client, request, stores);
+    if (client->session.is_datagram && flags & COMMAND_NO_AUTH)
+        throttle_datagram(core, request);
+    return step;
 }
 
 ALWAYS_INLINE enum step run_request(struct core *core, struct client *client, unsigned index)
@@ -178,6 +182,8 @@ static void finish_client(struct core *core, const struct turn *turn, unsigned n
     // Requests that did not run stay in the input, to be parsed again.
     if (UNLIKELY(next < turn->first + turn->count))
         client_restart_scan(client);
+    if (UNLIKELY(turn->payer != TENANT_DEFAULT))
+        throttle_refund(core, turn, next);
     if (written > 0) {
         client->starved_since_ms = 0;
         core->transport->ops->send(core->transport, client->stream);

@@ -53,10 +53,14 @@ static void set_quota(const struct server *server, unsigned number)
 static void set_spec(struct server *server, unsigned number, const struct tenant_spec *spec)
 {
     struct tenant *tenant = &server->tenants.all[number];
-    if (tenant->spec.rate != spec->rate)
+    if (tenant->rate != spec->rate) {
         tenant->paid_until_ns = 0;
+        tenant->rate = spec->rate;
+        tenant->rate_epoch++;
+    }
+    if (strcmp(tenant->spec.password_hash, spec->password_hash) != 0)
+        server->passwords.of[number].epoch++;
     tenant->spec = *spec;
-    tenant->rate = spec->rate;
     tenant->is_read_only = spec->read_only;
     set_quota(server, number);
 }
@@ -95,6 +99,7 @@ static void erase(struct engine *engine, unsigned number)
     for (unsigned core = 0; core < server->core_count; core++)
         flush_tenant(engine, core, number);
 
+    slowlog_forget(&server->slowlog, number);
     hold_all(engine);
     struct tenant_usage usage = tenant_usage(server, number);
     server->tenants.of_removed.hits += usage.hits;
@@ -153,6 +158,9 @@ void engine_apply_tenants(struct engine *engine, const struct tenant_list *list)
 {
     struct tenant_table *table = &engine->server.tenants;
     struct tenant_set locked_out = {0};
+    bool is_open = default_may_be_open(engine->server.settings, list->count);
+    if (!is_open && atomic_exchange(&table->is_default_open, false))
+        tenant_set_add(&locked_out, TENANT_DEFAULT);
     remove_missing(engine, list);
     for (const struct tenant_spec *spec = list->tenants; spec < list->tenants + list->count;
          spec++) {
@@ -171,6 +179,7 @@ void engine_apply_tenants(struct engine *engine, const struct tenant_list *list)
         release_all(engine);
     }
     kill_sessions(engine, &locked_out, false);
+    table->is_default_open = is_open;
 }
 
 void engine_set_quota_share(struct engine *engine, unsigned slots)
