@@ -89,6 +89,13 @@ static inline bool settings_in_cluster(const struct settings *settings)
     return settings->etcd.count > 0;
 }
 
+// Whether other machines could reach the node.
+static inline bool settings_are_exposed(const struct settings *settings)
+{
+    return settings->device[0] != '\0' ||
+           (settings->listen[0] != '\0' && !endpoint_is_loopback(&settings->listen_endpoint));
+}
+
 // How many connections to other boxes a core may open.
 size_t settings_links_per_core(const struct settings *settings);
 

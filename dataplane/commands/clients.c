@@ -81,7 +81,8 @@ static void describe(const struct call *call, const struct session *session, str
              " tot-mem=%" PRIu64,
              sample->input_bytes, sample->output_bytes, sample->input_bytes + sample->output_bytes);
     text_add(line, " cmd=%s user=%s resp=%d lib-name=%s lib-ver=%s\n",
-             sample->command != NULL ? sample->command->name : "NULL", call->server->tenants.all[session->tenant].spec.name, session->protocol,
+             sample->command != NULL ? sample->command->name : "NULL",
+             call->server->tenants.all[session->tenant].spec.name, session->protocol,
              session->library, session->library_version);
 }
 
@@ -136,7 +137,8 @@ static bool is_visible(const struct selection *selection, const struct session *
 static bool is_selected(const struct selection *selection, const struct session *session)
 {
     int64_t id = (int64_t)session->id;
-    return !session->killed && is_visible(selection, session) && session != selection->spared && !selection->wants_other_type &&
+    return !session->killed && is_visible(selection, session) && session != selection->spared &&
+           !selection->wants_other_type &&
            (selection->ids == NULL ||
             bsearch(&id, selection->ids, selection->id_count, sizeof(id), compare_ids) != NULL) &&
            is_endpoint(selection->peer, &session->peer) &&
@@ -268,7 +270,8 @@ static int64_t kill_selected(struct call *call, struct selection *selection)
 static void run_client_kill(struct call *call)
 {
     if (call->argc == 3) {
-        if (kill_selected(call, &(struct selection){.viewer = call->session->tenant, .peer = &call->argv[2]}) > 0)
+        if (kill_selected(call, &(struct selection){.viewer = call->session->tenant,
+                                                    .peer = &call->argv[2]}) > 0)
             reply_ok(&call->reply);
         else
             call_fail(call, "ERR No such client");

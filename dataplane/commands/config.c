@@ -9,7 +9,15 @@
 // Those that tell a client how its own requests are treated.
 static bool is_shown_to_tenants(struct bytes name)
 {
-    static const char *const shown[] = {"maxmemory", "maxmemory-policy", "max-request", "timeout", "slowlog-log-slower-than", "slowlog-max-len", "save", "appendonly", "databases"};
+    static const char *const shown[] = {"maxmemory",
+                                        "maxmemory-policy",
+                                        "max-request",
+                                        "timeout",
+                                        "slowlog-log-slower-than",
+                                        "slowlog-max-len",
+                                        "save",
+                                        "appendonly",
+                                        "databases"};
     for (size_t i = 0; i < COUNT_OF(shown); i++) {
         if (bytes_are_word(name, shown[i]))
             return true;
@@ -118,8 +126,8 @@ static const struct command subcommand_rows[] = {
     {"config|set", run_config_set, -4, COMMAND_ALL_STORES | COMMAND_SECRET | COMMAND_OPERATOR,
      .syntax = "name value [name value ...]",
      .summary = "Changes live settings: all of them, or none."},
-    {"config|resetstat", run_config_resetstat, 2, COMMAND_ALL_STORES | COMMAND_OPERATOR, .syntax = "",
-     .summary = "Starts the Stats section of INFO from zero."},
+    {"config|resetstat", run_config_resetstat, 2, COMMAND_ALL_STORES | COMMAND_OPERATOR,
+     .syntax = "", .summary = "Starts the Stats section of INFO from zero."},
     HELP_ROW("config"),
 };
 

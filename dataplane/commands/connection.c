@@ -63,7 +63,7 @@ static void run_auth(struct call *call)
         call_fail(call, "ERR AUTH <password> called without any password configured for the "
                         "default user. Are you sure your configuration is correct?");
     else if (call_authenticate(call, call->argc == 3 ? call->argv[1] : BYTES("default"),
-                          call->argv[call->argc - 1]))
+                               call->argv[call->argc - 1]))
         reply_ok(&call->reply);
 }
 

@@ -260,7 +260,8 @@ static void run_info(struct call *call)
 {
     struct text text = text_in_scratch(call);
     for (size_t i = 0; i < COUNT_OF(sections); i++) {
-        section_writer *add = call_is_operators(call) ? sections[i].for_operator : sections[i].for_tenant;
+        section_writer *add =
+            call_is_operators(call) ? sections[i].for_operator : sections[i].for_tenant;
         if (add != NULL && is_asked_for(call, sections[i].title)) {
             text_add(&text, "%s# %s\r\n", text.length > 0 ? "\r\n" : "", sections[i].title);
             add(&text, call);

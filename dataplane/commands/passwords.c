@@ -86,7 +86,8 @@ enum verdict password_judge(struct server *server, unsigned tenant, struct bytes
                                                                           : PASSWORD_WRONG;
     if (state->last_wrong == digest.words[0])
         return PASSWORD_WRONG;
-    if (atomic_compare_exchange_strong(&state->stage, &(unsigned){GUESS_NONE}, GUESS_BEING_WRITTEN)) {
+    if (atomic_compare_exchange_strong(&state->stage, &(unsigned){GUESS_NONE},
+                                       GUESS_BEING_WRITTEN)) {
         state->guess_epoch = state->epoch;
         state->guess_digest = digest;
         state->guess_length = guess.length;

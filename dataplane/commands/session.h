@@ -47,7 +47,7 @@ struct transaction {
     store_set stores;          // of both
     size_t largest;            // the space that the largest queued command needs
     uint32_t count;
-    bool has_failed; // a command was refused, so EXEC will be
+    bool has_failed;       // a command was refused, so EXEC will be
     bool has_lost_watches; // to a change of tenant, so EXEC will find them changed
     bool writes;
     bool is_running;
@@ -75,7 +75,7 @@ struct session {
     bool is_datagram;
     uint16_t awaited_tenant; // if not 0, AUTH waits until that one's password check is done
     uint32_t awaited_checks; // its `checks_done` then
-    bool refusing;   // a proxy's requests, until it resumes
+    bool refusing;           // a proxy's requests, until it resumes
 
     // The session's core writes these at any time, and others read them.
     _Atomic bool killed; // any core may set this one, and then its core's `has_killed`

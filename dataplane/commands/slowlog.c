@@ -88,7 +88,8 @@ void slowlog_forget(struct slowlog *log, unsigned tenant)
 static void drop_one(struct slowlog *log)
 {
     size_t oldest = 0;
-    for (size_t i = 1; i < log->count && log->counts[log->order[oldest].tenant] < log->count - i; i++) {
+    for (size_t i = 1; i < log->count && log->counts[log->order[oldest].tenant] < log->count - i;
+         i++) {
         if (log->counts[log->order[i].tenant] > log->counts[log->order[oldest].tenant])
             oldest = i;
     }
@@ -130,7 +131,9 @@ void slowlog_consider(const struct call *call, uint64_t started_ns)
     place->tenant = tenant;
     log->counts[tenant]++;
     struct slow_command *entry = &log->entries[place->entry];
-    *entry = (struct slow_command){.id = log->next_id++, .own_id = log->next_own_ids[tenant]++, .unix_seconds = call->now_ms / 1000,
+    *entry = (struct slow_command){.id = log->next_id++,
+                                   .own_id = log->next_own_ids[tenant]++,
+                                   .unix_seconds = call->now_ms / 1000,
                                    .microseconds = (int64_t)microseconds,
                                    .peer = call->session->peer};
     memcpy(entry->client_name, call->session->name, sizeof(entry->client_name));

@@ -19,8 +19,8 @@ struct key_totals {
 
 struct tenant {
     // The admin thread changes these while it holds every store and the table's lock.
-    struct tenant_spec spec; // its name is empty if the number is free
-    _Atomic uint64_t rate;   // as in `spec`, for those who hold neither
+    struct tenant_spec spec;     // its name is empty if the number is free
+    _Atomic uint64_t rate;       // as in `spec`, for those who hold neither
     _Atomic uint32_t rate_epoch; // rises after `rate` changes
     _Atomic bool is_read_only;
 
@@ -39,7 +39,7 @@ struct tenant_table {
     uint16_t by_name[TENANT_MAX_COUNT]; // their numbers, in the order of their names
     unsigned numbers_used;              // none from here on ever had a tenant
     unsigned quota_slots;               // of SLOT_COUNT: this node's share of each quota
-    _Atomic bool is_default_open; // to a session that has given no password
+    _Atomic bool is_default_open;       // to a session that has given no password
     struct key_totals of_removed;
     struct tenant all[TENANT_MAX_COUNT];
 };

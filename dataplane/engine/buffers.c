@@ -65,8 +65,10 @@ struct client *buffers_over_share(struct core *core)
             holding->largest = client;
     }
     size_t share = core->buffers.crowded_pages * CHUNK_PAGE_SIZE;
-    for (const struct holding *holding = holdings + 1; holding < holdings + TENANT_MAX_COUNT; holding++) {
-        if (holding->total > share && holding->total - client_buffered_bytes(holding->largest) > share)
+    for (const struct holding *holding = holdings + 1; holding < holdings + TENANT_MAX_COUNT;
+         holding++) {
+        if (holding->total > share &&
+            holding->total - client_buffered_bytes(holding->largest) > share)
             return holding->largest;
     }
     return NULL;

@@ -19,7 +19,8 @@ static struct core *core_of(struct stream_handler *handler)
     return CONTAINER_OF(handler, struct core, handler);
 }
 
-static struct client_queue *queue_for(struct core *core, const struct client *client, enum client_state state)
+static struct client_queue *queue_for(struct core *core, const struct client *client,
+                                      enum client_state state)
 {
     if (UNLIKELY(state >= CLIENT_THROTTLED))
         return state == CLIENT_THROTTLED ? throttle_line(core, client) : &core->throttles.checking;
@@ -275,7 +276,9 @@ static NEVER_INLINE void settle_slowly(struct core *core, struct client *client,
                               : has_unread_input(client) ? CLIENT_READY
                                                          : CLIENT_IDLE;
     if (state == CLIENT_READY) {
-        state = client->is_throttled ? CLIENT_THROTTLED : client->session.awaited_tenant != 0 ? CLIENT_CHECKING : CLIENT_READY;
+        state = client->is_throttled                  ? CLIENT_THROTTLED
+                : client->session.awaited_tenant != 0 ? CLIENT_CHECKING
+                                                      : CLIENT_READY;
     } else {
         client->is_throttled = false;
         client->session.awaited_tenant = 0;

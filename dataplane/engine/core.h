@@ -26,9 +26,9 @@ enum client_state {
     CLIENT_RUNNING, // in the round
     CLIENT_BLOCKED, // until it reads its replies, or its role lets it go on
     // The node makes those in the remaining states wait, so they are not idle.
-    CLIENT_WAITING, // for buffers, in the core's `waiting` queue
+    CLIENT_WAITING,   // for buffers, in the core's `waiting` queue
     CLIENT_THROTTLED, // by its tenant's rate limit, in that tenant's line
-    CLIENT_CHECKING, // its AUTH waits, in the `checking` queue
+    CLIENT_CHECKING,  // its AUTH waits, in the `checking` queue
 };
 
 // A request that was cut into parts, whose replies are being added up.
@@ -52,8 +52,8 @@ struct client {
     bool scan_is_done;        // `scanner` has reached the end of the first request in `input`
     bool held;                // its role has it wait, and will settle it
     bool awaits;              // replies that its role will give, so it is not closed yet
-    bool is_throttled; // its turn found no credit
-    bool has_waited; // in its tenant's line, and is now first
+    bool is_throttled;        // its turn found no credit
+    bool has_waited;          // in its tenant's line, and is now first
     int64_t starved_since_ms; // 0 if it has had a reply since buffers were last short
     struct division division;
     struct byte_queue input;
@@ -113,7 +113,7 @@ struct turn {
     uint16_t count;
     uint16_t handed; // the first so many have been answered in batches
     uint16_t sent;   // the next so many are in batches now
-    uint16_t payer; // the tenant that was charged for them, or 0
+    uint16_t payer;  // the tenant that was charged for them, or 0
     bool stays;      // the rest run on this core
 };
 

@@ -56,8 +56,8 @@ static void note_due(struct core *core, unsigned tenant)
 {
     struct throttles *throttles = &core->throttles;
     tenant_set_add(&throttles->waiting, tenant);
-    throttles->next_due_ns = MIN(throttles->next_due_ns,
-                                 MIN(throttles->of[tenant].due_ns, core->now_ns + RECHECK_NS));
+    throttles->next_due_ns =
+        MIN(throttles->next_due_ns, MIN(throttles->of[tenant].due_ns, core->now_ns + RECHECK_NS));
 }
 
 struct client_queue *throttle_line(struct core *core, const struct client *client)

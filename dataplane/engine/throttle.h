@@ -1,8 +1,8 @@
 // Makes a tenant's clients wait: for its rate limit, and for its password to be checked.
 //
-// A tenant has one clock for the node, `paid_until_ns`. A core buys a few requests' credit by moving
-// that clock on, and may spend it once the real clock has caught up, so cores are served in order.
-// Meanwhile the tenant's clients wait in line with their input unread, which costs nothing.
+// A tenant has one clock for the node, `paid_until_ns`. A core buys a few requests' credit by
+// moving that clock on, and may spend it once the real clock has caught up, so cores are served in
+// order. Meanwhile the tenant's clients wait in line with their input unread, which costs nothing.
 #pragma once
 
 #include "engine/core.h"
@@ -36,6 +36,7 @@ bool throttles_release(struct core *core);
 // Makes ready those whose wait is over. Returns whether there were any.
 static inline bool throttles_poll(struct core *core)
 {
-    return UNLIKELY(core->now_ns >= core->throttles.next_due_ns || !TAILQ_EMPTY(&core->throttles.checking)) &&
+    return UNLIKELY(core->now_ns >= core->throttles.next_due_ns ||
+                    !TAILQ_EMPTY(&core->throttles.checking)) &&
            throttles_release(core);
 }
