@@ -17,6 +17,7 @@
 
 struct load_plan {
     union endpoint server;
+    const char *user;     // NULL for the default one
     const char *password; // empty for none
     bool udp;
     bool skip_checks; // accept any reply but an error

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "api/settings.h"
+#include "api/tenant.h"
 #include "tests/bench/load_state.h"
 
 // Connections open a few at a time, so as not to overflow the server's accept queue.
@@ -17,8 +18,10 @@ static struct load *load_of(struct stream_handler *handler)
 static void send_auth(struct load *load, struct lane *lane)
 {
     const char *password = load->plan->password;
-    char text[SETTINGS_MAX_PASSWORD + 32];
-    snprintf(text, sizeof(text), "*2\r\n$4\r\nAUTH\r\n$%zu\r\n%s\r\n", strlen(password), password);
+    const char *user = load->plan->user != NULL ? load->plan->user : "default";
+    char text[SETTINGS_MAX_PASSWORD + TENANT_MAX_NAME + 48];
+    snprintf(text, sizeof(text), "*3\r\n$4\r\nAUTH\r\n$%zu\r\n%s\r\n$%zu\r\n%s\r\n", strlen(user),
+             user, strlen(password), password);
     CHECK(byte_queue_append(&lane->stream->out, bytes_of_text(text)));
     load->transport->ops->send(load->transport, lane->stream);
     lane->awaits_auth = true;

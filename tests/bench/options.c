@@ -5,6 +5,7 @@
 #include <netinet/ether.h>
 #include <sched.h>
 
+#include "api/tenant.h"
 #include "tests/bench/allocate.h"
 #include "tests/bench/responder.h"
 
@@ -77,6 +78,7 @@ static const struct flag flags[] = {
     {"cores", "CPU", SHARED, .help = "run on this CPU (a client takes the last)"},
     {"verbose", NULL, SHARED, .help = "show DPDK's log"},
     {"password-file", "FILE", SHARED, .help = "AUTH with this password"},
+    {"user", "NAME", TEXT, AT(plan.user), .help = "AUTH as this tenant"},
 
     {"respond", NULL, SWITCH, AT(respond), "serve canned replies, by default on the private link", .heading = "Responder"},
     {"reply-size", "BYTES", COUNT, AT(reply_size), "reply with a string of this size, not +OK", .most = RESPONDER_MAX_REPLY},
@@ -234,6 +236,9 @@ static bool check_client(struct options *options, struct failure *failure)
                          LOAD_MAX_IN_FLIGHT);
     if (plan->seconds == 0 && plan->requests == 0)
         plan->seconds = DEFAULT_SECONDS;
+    if (plan->user != NULL &&
+        (network->password[0] == '\0' || strlen(plan->user) > TENANT_MAX_NAME))
+        return fail_with(failure, "--user takes a tenant's name, and needs --password-file");
     plan->password = network->password;
     plan->show_progress = !options->quiet;
     return true;
