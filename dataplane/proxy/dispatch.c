@@ -110,7 +110,7 @@ static void offer_to(struct proxy_core *self, struct pass *pass, struct job *job
     if (!is_late(self, job))
         hold_back(self, pass, link, job);
     else if (may_go && link->state == LINK_OPEN && !is_held_back(self, pass, link, job))
-        job_fail(self, job, JOB_NOT_RUN, NULL, "the proxy is short of buffers");
+        job_fail(self, job, JOB_NOT_RUN, &link->node, "has too many requests waiting");
     else
         job_fail(self, job, JOB_NOT_RUN, &link->node, link->trouble);
 }
@@ -176,14 +176,29 @@ static uint64_t next_retry_ns(struct caller *caller, uint64_t now_ns)
     return roundup(now_ns + 1, pause_ns);
 }
 
+// Jobs whose time went in waiting for another node get a little of their own.
+static void excuse_blocked(const struct proxy_core *self, struct caller *caller, uint64_t now_ns)
+{
+    uint64_t grace_ns = proxy_grace_ns(self);
+    if (caller->blocked_ns != 0 && now_ns - caller->blocked_ns >= grace_ns)
+        caller->excused_ns =
+            MAX(caller->excused_ns, now_ns - MIN(now_ns, proxy_timeout_ns(self) - grace_ns));
+    caller->blocked_ns = 0;
+}
+
 void dispatch_waiting(struct proxy_core *self, struct caller *caller)
 {
     uint64_t now_ns = self->role.core->now_ns;
-    if (caller->waiting > 0 && caller->in_flight == 0) {
+    if (caller->waiting == 0) {
+        caller->blocked_ns = 0;
+    } else if (caller->in_flight == 0) {
+        excuse_blocked(self, caller, now_ns);
         make_pass(self, caller);
         if (now_ns >= caller->retry_ns)
             caller->retry_ns = next_retry_ns(caller, now_ns);
     }
+    if (caller->waiting > 0 && caller->in_flight > 0 && caller->blocked_ns == 0)
+        caller->blocked_ns = now_ns;
     // A reply touches a caller that has jobs in flight.
     bool is_listed = caller->waiting > 0 && caller->in_flight == 0;
     if (is_listed && !caller->is_listed)

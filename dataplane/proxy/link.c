@@ -41,6 +41,7 @@ static void recover_jobs(struct proxy_core *self, struct link *link)
         link->first = job->next_sent;
         job->next_sent = reversed;
     }
+    link->count = 0;
     uint64_t failure = ++self->last_stamp;
     for (struct job *job; (job = reversed) != NULL;) {
         reversed = job->next_sent;
@@ -254,9 +255,7 @@ static void inspect(struct proxy_core *self, struct link *link)
     if (link->first != NULL) {
         if (link->member == MEMBER_NONE && silence_ns >= DROPPED_SILENCE_NS)
             link_fail(self, link, "has left the cluster");
-        // A request that was sent late, or whose reply is on its way, gets a little longer.
-        else if (now_ns >= job_deadline_ns(self, link->first) &&
-                 silence_ns >= proxy_timeout_ns(self) / 4)
+        else if (now_ns >= job_deadline_ns(self, link->first) && silence_ns >= proxy_grace_ns(self))
             link_fail(self, link, "did not answer in time");
     } else if (!link->is_borrowed &&
                (link->member == MEMBER_NONE ||

@@ -3,6 +3,8 @@
 
 #include "proxy/job.h"
 
+#define LINK_MAX_UNSENT ((size_t)2 << 20)
+
 static inline bool lanes_equal(const struct lane *a, const struct lane *b)
 {
     return a->tenant == b->tenant && a->protocol == b->protocol && a->use == b->use &&
@@ -37,10 +39,17 @@ void link_revive(struct proxy_core *self, struct link *link);
 struct link *link_borrow(struct proxy_core *self, uint16_t member, const struct lane *lane);
 void link_give_back(struct proxy_core *self, struct link *link);
 
-// Sends a waiting job. False if the link is not open, or buffers are short.
+// A slow node must not take all jobs or buffers, as it would with clients that give up and return.
+static inline bool link_is_full(const struct proxy_core *self, const struct link *link)
+{
+    return link->stream->out.length >= LINK_MAX_UNSENT || link->count >= self->job_capacity / 4;
+}
+
+// Sends a waiting job. False if the link is not open or is full, or buffers are short.
 static inline bool link_send(struct proxy_core *self, struct link *link, struct job *job)
 {
-    if (UNLIKELY(link->state != LINK_OPEN || !proxy_reserve(self, job->request.length)))
+    if (UNLIKELY(link->state != LINK_OPEN || link_is_full(self, link) ||
+                 !proxy_reserve(self, job->request.length)))
         return false;
     span_append(&job->request, &link->stream->out);
     if (link->first == NULL) {
@@ -50,6 +59,7 @@ static inline bool link_send(struct proxy_core *self, struct link *link, struct 
         link->last->next_sent = job;
     }
     link->last = job;
+    link->count++;
     job->next_sent = NULL;
     job->state = JOB_SENT;
     job->was_refused = false;

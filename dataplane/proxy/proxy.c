@@ -131,6 +131,9 @@ void proxy_attach(struct proxy *proxy, struct engine *engine)
 {
     for (unsigned i = 0; i < proxy->core_count; i++) {
         engine_set_role(engine, i, &proxy->cores[i]->role);
+        // The store stays empty, so buffers may have more of it than on a node.
+        struct buffer_supply *buffers = &proxy->cores[i]->role.core->buffers;
+        buffers->max_pages += buffers->max_pages / 2;
         admit_init(proxy->cores[i]);
     }
 }

@@ -124,6 +124,7 @@ struct link {
     struct stream *stream;
     struct job *first; // of those sent
     struct job *last;
+    uint32_t count;
     struct link *next_unsent;
     uint64_t active_ns; // when it was last heard, or began to wait or to dial
 
@@ -191,6 +192,7 @@ struct caller {
     uint64_t retry_ns;
     uint64_t stalled_ns; // since when its retries have got nowhere; 0 if they have not
     uint64_t excused_ns; // until when its jobs waited for the client itself
+    uint64_t blocked_ns; // since when they have waited for those in flight; 0 if they have not
     uint64_t failure;    // the link failure that `written_slots` is about
     uint64_t written_slots;
     struct watch watch;
@@ -275,6 +277,12 @@ static inline void caller_touch(struct proxy_core *self, struct caller *caller)
 static inline uint64_t proxy_timeout_ns(const struct proxy_core *self)
 {
     return self->role.core->server->settings->proxy_timeout * NS_PER_MS;
+}
+
+// The least time that a node gets for a request, however late it is sent.
+static inline uint64_t proxy_grace_ns(const struct proxy_core *self)
+{
+    return proxy_timeout_ns(self) / 4;
 }
 
 #define PROXY_COUNT(self, name, amount) \

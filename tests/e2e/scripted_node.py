@@ -1,5 +1,6 @@
 """A node whose every reply the test writes, for what a real one does only by bad luck."""
 
+import contextlib
 import hashlib
 import hmac
 import os
@@ -53,15 +54,17 @@ class Link:
         return self.expect("PEER RESUME").answer(OK)
 
     def close(self):
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
         self.stream.close()
         self.socket.close()
 
 
 class ScriptedNode:
-    def __init__(self, incarnation, secret):
+    def __init__(self, incarnation, secret, host="127.0.0.1"):
         self.secret = secret
         self.claimed_incarnation = incarnation
-        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._listener = socket.create_server((host, 0))
         self.member = Member(incarnation, *self._listener.getsockname())
         self._links = []
         self._joined = queue.Queue()

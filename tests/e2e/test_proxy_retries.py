@@ -1,6 +1,7 @@
 """What a proxy sends again, in what order, and what it tells its client, with scripted nodes."""
 
 import contextlib
+import threading
 
 import pytest
 
@@ -8,6 +9,7 @@ from boxes import SECRET, Boxes, key_in
 from cluster_maps import Member
 from harness import wait_until
 from scripted_node import BEHIND, NOT_HERE, OK, ScriptedNode, bulk
+from test_network import AF_PACKET, FAR, NEAR, cable  # noqa: F401
 from wire import Wire
 
 # The first two are on node `a`, and the third on node `b`.
@@ -139,6 +141,15 @@ def test_a_slow_node_fails_only_its_own_requests(scene):
         "UNCERTAIN node na did not answer in time; the command may have run", 1]
 
 
+def test_a_request_that_waited_behind_a_slow_node_still_runs(scene):
+    a = scene.open_link(scene.a, A)
+    scene.set_timeout(1000)
+    scene.client.send(["incr", A], ["incr", B])
+    a.expect(f"incr {A}")
+    scene.b.link().expect(f"incr {B}").answer(b":1\r\n")
+    assert scene.replies(2)[1] == 1
+
+
 def test_a_slot_that_is_refused_holds_up_no_other_on_its_node(scene):
     a = scene.open_link(scene.a, A)
     scene.client.send(["incr", A], ["incr", A2])
@@ -243,3 +254,26 @@ def test_replies_for_a_client_that_has_gone_reach_no_other(scene):
     scene.client.send(["get", A])
     a.expect(f"get {A}").answer(b"ret\r\n*1\r\n$-1\r\n", bulk(b"mine"))
     assert scene.client.read() == b"mine"
+
+
+def echo_keys(link):
+    with contextlib.suppress(OSError, ValueError):
+        while request := link.read():
+            link.answer(bulk(request.split()[1].encode() * 2000))
+
+
+@pytest.mark.parametrize("cores, device", [(3, None), (2, AF_PACKET + ",qpairs=2")],
+                         ids=["one queue", "a queue for each core"])
+def test_each_core_of_a_dpdk_proxy_gets_its_own_replies(cable, cores, device):  # noqa: F811
+    flags = ["--device", device, "--address", f"{FAR}/24", "--no-auth"] if device else []
+    with Boxes() as boxes:
+        proxy = boxes.start_proxy(*flags, transport="dpdk", cores=cores, memory="256mb")
+        node = ScriptedNode(1, SECRET, NEAR if device else "127.77.0.1")
+        boxes.callback(node.close)
+        boxes.deal([node])
+        clients = [Wire(proxy) for _ in range(50)]
+        for number, client in enumerate(clients):
+            client.send(["get", number])
+        for _ in range(cores):
+            threading.Thread(target=echo_keys, args=[node.link()], daemon=True).start()
+        assert [client.read() for client in clients] == [b"%d" % i * 2000 for i in range(50)]
