@@ -95,7 +95,7 @@ def test_a_slow_reader_loses_counted_frames_and_holds_up_nobody(node, tmp_path):
     before = frames()
     capture = start_capture(node, "-w", tmp_path / "out.pcap", "--json")
     capture.send_signal(signal.SIGSTOP)
-    assert client.echo(b"x" * 2_000_000) == b"x" * 2_000_000
+    assert client.echo(b"x" * 5_000_000) == b"x" * 5_000_000
     capture.send_signal(signal.SIGINT)
     report = json.loads(finish(capture, signal.SIGCONT))
     assert report["dropped"] > 100 and report["packets"] == len(read_packets(tmp_path / "out.pcap"))
