@@ -15,10 +15,17 @@ static inline const struct tenant *call_tenant(const struct call *call)
 }
 
 // Whether the session's tenant may not run commands with these flags.
+static inline bool session_is_forbidden(const struct server *server, const struct session *session,
+                                        unsigned flags)
+{
+    return session->tenant != TENANT_DEFAULT &&
+           (flags & COMMAND_OPERATOR ||
+            (flags & COMMAND_WRITE && server->tenants.all[session->tenant].is_read_only));
+}
+
 static inline bool call_is_forbidden(const struct call *call, unsigned flags)
 {
-    return !call_is_operators(call) &&
-           (flags & COMMAND_OPERATOR || (flags & COMMAND_WRITE && call_tenant(call)->is_read_only));
+    return session_is_forbidden(call->server, call->session, flags);
 }
 
 // Makes the session that user's. Otherwise it returns false, having replied with an error or paused

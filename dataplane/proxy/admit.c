@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "commands/access.h"
 #include "commands/queueing.h"
 #include "engine/round.h"
 #include "proxy/dispatch.h"
@@ -268,6 +269,14 @@ static enum step run_on_session(struct proxy_core *self, struct caller *caller, 
     return step;
 }
 
+// If not, the proxy's own engine words the refusal.
+static bool may_run(const struct proxy_core *self, const struct session *session,
+                    const struct command *command)
+{
+    return session->authenticated &&
+           !session_is_forbidden(self->role.core->server, session, command->flags);
+}
+
 static NEVER_INLINE enum step admit_other(struct proxy_core *self, struct caller *caller,
                                           unsigned index)
 {
@@ -276,7 +285,7 @@ static NEVER_INLINE enum step admit_other(struct proxy_core *self, struct caller
     const struct session *session = &caller->client->session;
     if (command == NULL)
         return run_here(self, caller, index);
-    if (!command_takes(command, request->argc) || !session->authenticated)
+    if (!command_takes(command, request->argc) || !may_run(self, session, command))
         return run_on_session(self, caller, index, FORM_LOCAL);
     enum form form = form_of(self, command);
     if (form == FORM_EXEC && transaction_needs_node(caller))
@@ -308,7 +317,7 @@ enum step admit_request(struct core_role *role, struct client *client, unsigned 
     if (UNLIKELY(!has_window(self, caller) || caller->is_exclusive))
         return hold(caller, caller->count / 2);
     if (LIKELY(request->route.stores != 0 && has_one_key(command) &&
-               client->session.authenticated && !client->session.in_transaction))
+               may_run(self, &client->session, command) && !client->session.in_transaction))
         return forward_whole(self, caller, request, FORM_SLOT,
                              slot_of_key(request->argv[command->keys.first]));
     return admit_other(self, caller, index);

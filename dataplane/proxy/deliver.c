@@ -53,9 +53,9 @@ void caller_serve(struct proxy_core *self, struct caller *caller)
         caller->is_exclusive = false;
         watch_settle(self, caller);
     }
-    // A ready client is settled after its turn.
-    if (client->state != CLIENT_READY)
-        client_settle(core, client, client->state == CLIENT_WAITING);
+    // A client that is in some line is settled after its turn.
+    if (client->state == CLIENT_IDLE || client->state == CLIENT_BLOCKED || client->broken)
+        client_settle(core, client, false);
 }
 
 void caller_forget(struct proxy_core *self, struct caller *caller)
