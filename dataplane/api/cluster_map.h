@@ -9,7 +9,7 @@
 #define CLUSTER_MAX_COPIES 3
 #define CLUSTER_MAX_NAME 63
 // The most members that one member shares slots with, in any role.
-#define CLUSTER_MAX_PEERS 256
+#define CLUSTER_MAX_PEERS 64
 #define MEMBER_NONE UINT16_MAX
 
 // One run of a node's dataplane. A node that restarts is a new member, which holds nothing.

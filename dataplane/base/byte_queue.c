@@ -119,3 +119,15 @@ void byte_cursor_copy(struct byte_cursor *cursor, void *to, size_t count)
         copied += piece.length;
     }
 }
+
+bool byte_queue_append_from(struct byte_queue *queue, struct byte_cursor *from, size_t count)
+{
+    while (count > 0) {
+        struct bytes piece = byte_cursor_next(from, count);
+        CHECK(piece.length > 0);
+        if (!byte_queue_append(queue, piece))
+            return false;
+        count -= piece.length;
+    }
+    return true;
+}

@@ -48,5 +48,7 @@ void byte_queue_rewind(struct byte_queue *queue, struct byte_mark mark);
 struct byte_cursor byte_queue_seek(const struct byte_queue *queue, size_t offset);
 // The next contiguous bytes, `limit` at most. Empty at the end of the queue.
 struct bytes byte_cursor_next(struct byte_cursor *cursor, size_t limit);
+// Adds the next `count` bytes of another queue. If the pool runs out, it has added only some.
+bool byte_queue_append_from(struct byte_queue *queue, struct byte_cursor *from, size_t count);
 // The queue must hold `count` more bytes.
 void byte_cursor_copy(struct byte_cursor *cursor, void *to, size_t count);

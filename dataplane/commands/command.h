@@ -22,6 +22,8 @@ enum command_flag {
     COMMAND_DIVISIBLE = 1 << 10,
     COMMAND_RETURNS_DATA = 1 << 11, // a write whose reply may be long, so it uses call_reply_fits
     COMMAND_GET_OPTION = 1 << 12,   // the same, but only with a GET after its third argument
+    COMMAND_KEYSPACE = 1 << 13,     // acts on all keys
+    COMMAND_BY_KEY = 1 << 14,       // a write whose effect on each key depends on no other key
     // It may add far more than its request holds, and reserves about as much as it adds.
     COMMAND_AMPLIFIES = 1 << 16,
     COMMAND_OPERATOR = 1 << 17, // acts on the whole node, so only the default user may run it

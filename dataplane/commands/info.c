@@ -140,8 +140,13 @@ static void add_stats(struct text *text, const struct call *call)
 
 static void add_replication(struct text *text, const struct call *call)
 {
-    (void)call;
+    const struct server *server = call->server;
     text_add(text, "role:master\r\nconnected_slaves:0\r\n");
+    if (settings_in_cluster(server->settings))
+        text_add(text, "cluster_role:%s\r\n",
+                 server->settings->role == ROLE_PROXY ? "proxy" : "node");
+    if (server->replica != NULL && call_is_operators(call))
+        server->describe_replica(server->replica, text);
 }
 
 static void add_cpu(struct text *text, const struct call *call)

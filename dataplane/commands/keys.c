@@ -120,10 +120,11 @@ static void run_copy(struct call *call)
 }
 
 static const struct command rows[] = {
-    {"del", run_del, -2, COMMAND_WRITE | COMMAND_FAST, ALL_KEYS, .syntax = "key [key ...]",
+    {"del", run_del, -2, COMMAND_WRITE | COMMAND_BY_KEY | COMMAND_FAST, ALL_KEYS,
+     .syntax = "key [key ...]",
      .summary = "Removes keys. A large value is freed in the background."},
-    {"unlink", run_del, -2, COMMAND_WRITE | COMMAND_FAST, ALL_KEYS, .syntax = "key [key ...]",
-     .summary = "The same as DEL."},
+    {"unlink", run_del, -2, COMMAND_WRITE | COMMAND_BY_KEY | COMMAND_FAST, ALL_KEYS,
+     .syntax = "key [key ...]", .summary = "The same as DEL."},
     {"exists", run_exists, -2, COMMAND_FAST, ALL_KEYS, .syntax = "key [key ...]",
      .summary = "Counts the keys that exist."},
     {"touch", run_touch, -2, COMMAND_FAST, ALL_KEYS, .syntax = "key [key ...]",

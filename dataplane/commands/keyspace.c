@@ -157,12 +157,12 @@ static void run_randomkey(struct call *call)
 }
 
 static const struct command rows[] = {
-    {"scan", run_scan, -2, COMMAND_ALL_STORES,
+    {"scan", run_scan, -2, COMMAND_ALL_STORES | COMMAND_KEYSPACE,
      .syntax = "cursor [MATCH pattern] [COUNT count] [TYPE type]",
      .summary = "Returns some keys, and the cursor for more. Starts and ends at 0."},
-    {"keys", run_keys, 2, COMMAND_ALL_STORES, .syntax = "pattern",
+    {"keys", run_keys, 2, COMMAND_ALL_STORES | COMMAND_KEYSPACE, .syntax = "pattern",
      .summary = "Returns all keys that match. The whole node waits for it, so prefer SCAN."},
-    {"randomkey", run_randomkey, 1, COMMAND_ALL_STORES, .syntax = "",
+    {"randomkey", run_randomkey, 1, COMMAND_ALL_STORES | COMMAND_KEYSPACE, .syntax = "",
      .summary = "Returns any key."},
 };
 

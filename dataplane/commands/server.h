@@ -44,6 +44,8 @@ struct server_core {
     _Atomic bool has_killed;       // set after a session's `killed`; then wake the transport
 };
 
+struct text;
+
 struct server {
     unsigned core_count;
     uint64_t seed; // of every store's index
@@ -51,6 +53,9 @@ struct server {
     struct store *stores[SETTINGS_MAX_CORES];
     struct command_table commands;
     int64_t started_ms;
+    // For INFO on a cluster's node, with all stores held.
+    void (*describe_replica)(const void *replica, struct text *text);
+    const void *replica;
 
     _Alignas(CACHE_LINE) _Atomic uint64_t last_session_id;
     _Atomic uint64_t session_count;

@@ -97,12 +97,12 @@ static const struct command_family latency_family =
 static const struct command_family memory_family = COMMAND_FAMILY("MEMORY", "server", memory_rows);
 static const struct command_family object_family = COMMAND_FAMILY("OBJECT", "generic", object_rows);
 
-#define FLUSHES (COMMAND_WRITE | COMMAND_ALL_STORES)
+#define FLUSHES (COMMAND_WRITE | COMMAND_ALL_STORES | COMMAND_KEYSPACE)
 
 static const struct command rows[] = {
     {"time", run_time, 1, COMMAND_FAST, .syntax = "",
      .summary = "Returns the Unix time in seconds and microseconds."},
-    {"dbsize", run_dbsize, 1, COMMAND_ALL_STORES | COMMAND_FAST, .syntax = "",
+    {"dbsize", run_dbsize, 1, COMMAND_ALL_STORES | COMMAND_KEYSPACE | COMMAND_FAST, .syntax = "",
      .summary = "Counts the keys."},
     {"flushall", run_flush, -1, FLUSHES, .syntax = "[ASYNC|SYNC]",
      .summary = "Removes every key, in constant time."},

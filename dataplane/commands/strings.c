@@ -293,8 +293,8 @@ static const struct command rows[] = {
      .summary = "Returns a string and changes its expiry."},
     {"mget", run_mget, -2, COMMAND_FAST, ALL_KEYS, .syntax = "key [key ...]",
      .summary = "Returns several strings, with nil for a key that holds none."},
-    {"mset", run_mset, -3, SETS, .keys = {1, -1, 2, 0}, .syntax = "key value [key value ...]",
-     .summary = "Stores several strings as one step."},
+    {"mset", run_mset, -3, SETS | COMMAND_BY_KEY, .keys = {1, -1, 2, 0},
+     .syntax = "key value [key value ...]", .summary = "Stores several strings as one step."},
     {"msetnx", run_msetnx, -3, SETS, .keys = {1, -1, 2, 0}, .syntax = "key value [key value ...]",
      .summary = "Stores several strings if all of the keys are missing."},
 };

@@ -165,7 +165,7 @@ static void run_lreset(struct call *call)
 #define WRITES (COMMAND_NOT_REDIS | COMMAND_WRITE | COMMAND_GROWS)
 
 static const struct command rows[] = {
-    {"lfanout", run_lfanout, -5, WRITES | COMMAND_DIVISIBLE | COMMAND_AMPLIFIES,
+    {"lfanout", run_lfanout, -5, WRITES | COMMAND_BY_KEY | COMMAND_DIVISIBLE | COMMAND_AMPLIFIES,
      .keys = {FANOUT_FIRST_KEY, -1, 1, 0}, .syntax = "LEFT|RIGHT maxlen element key [key ...]",
      .summary = "Pushes on each key that holds a list, and trims the other end to maxlen (0 for no "
                 "cap). Returns how many it pushed on. Atomic for each key."},

@@ -20,6 +20,12 @@ bool buffers_fill(struct core *core, size_t bytes)
     return buffer_supply_fill(&core->buffers, bytes, core->server->settings->evict);
 }
 
+bool buffers_append(struct core *core, struct byte_queue *queue, struct bytes bytes)
+{
+    return byte_queue_append(queue, bytes) ||
+           (buffers_fill(core, bytes.length) && byte_queue_append(queue, bytes));
+}
+
 bool buffers_can_grow(struct core *core, size_t length)
 {
     return length <= BUFFER_SMALL_TRANSFER || buffers_fill(core, BUFFER_BURST);

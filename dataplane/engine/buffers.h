@@ -8,6 +8,7 @@
 bool buffers_allow(struct core *core, struct client *client, size_t bytes);
 // These may take the core's store, which the caller releases.
 bool buffers_fill(struct core *core, size_t bytes);
+bool buffers_append(struct core *core, struct byte_queue *queue, struct bytes bytes);
 // Whether input that has come to `length` has room for its next burst.
 bool buffers_can_grow(struct core *core, size_t length);
 

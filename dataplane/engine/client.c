@@ -81,6 +81,8 @@ static void on_opened(struct stream_handler *handler, struct stream *stream)
     *client =
         (struct client){.stream = stream, .state = CLIENT_IDLE, .input = empty, .kept = empty};
     stream->owner = client;
+    if (core->guards)
+        core->role->ops->open(core->role, client);
 
     struct session *session = &client->session;
     client_start_session(core, client);
@@ -302,7 +304,8 @@ static NEVER_INLINE void settle_slowly(struct core *core, struct client *client,
 void client_settle(struct core *core, struct client *client, bool waits_for_buffers)
 {
     if (LIKELY(client->borrowed.length + client->input.length == 0 &&
-               !(client->paused | client->ended | client->broken | client->session.closing) &&
+               !(client->paused | client->ended | client->broken | client->session.closing |
+                 client->held) &&
                client->stream->out.length < CLIENT_OUTPUT_LIMIT && core->favoured != client))
         client->state = CLIENT_IDLE;
     else

@@ -51,6 +51,7 @@ struct client {
     bool used_session;        // a command may have changed it
     bool scan_is_done;        // `scanner` has reached the end of the first request in `input`
     bool held;                // its role has it wait, and will settle it
+    bool stays;               // its role wants its requests run on its own core
     bool awaits;              // replies that its role will give, so it is not closed yet
     bool is_throttled;        // its turn found no credit
     bool has_waited;          // in its tenant's line, and is now first
@@ -60,7 +61,8 @@ struct client {
     struct request_scanner scanner;
     struct byte_cursor scan_cursor;
     struct session session;
-    struct byte_queue kept;      // what its role holds for it
+    struct byte_queue kept; // what its role holds for it
+    void *role_state;
     struct stream_handler *heir; // see client_detach
     void *heir_owner;
 };
@@ -155,6 +157,7 @@ struct core {
     const struct cluster_map *_Atomic next_map; // the admin thread sets it, and the core clears it
     const struct cluster_map *old_map;          // written before `next_map`
     bool forwards;                              // its role has `run`
+    bool guards;                                // its role has `execute`
     unsigned index;
     store_set held;
     uint64_t now_ns;

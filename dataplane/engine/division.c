@@ -31,7 +31,8 @@ bool division_is_due(const struct core *core, const struct client *client,
         if (request->argv[i].length > ENTRY_MAX_KEY)
             return false;
     }
-    return !core->forwards && core->server->settings->evict && client->session.authenticated &&
+    // In a cluster, a request runs whole or is refused whole.
+    return core->role == NULL && core->server->settings->evict && client->session.authenticated &&
            !client->session.in_transaction && prefix_bytes(request) <= PREFIX_MAX_BYTES;
 }
 

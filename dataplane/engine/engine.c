@@ -162,6 +162,7 @@ void engine_set_role(struct engine *engine, unsigned index, struct core_role *ro
     struct core *core = role->core = engine->cores[index];
     core->role = role;
     core->forwards = role->ops->run != NULL;
+    core->guards = role->ops->execute != NULL;
 }
 
 void engine_publish_map(struct engine *engine, const struct cluster_map *old,

@@ -17,6 +17,8 @@ bool request_execute(struct core *core, const struct request *request, struct by
     struct call *call = &core->call;
     call->session = request->session;
     call_prepare(call, &request->route, request->argv, request->argc, request->length);
+    if (UNLIKELY(core->guards))
+        return core->role->ops->execute(core->role, request, out);
     return call_execute(call, out);
 }
 
@@ -175,7 +177,7 @@ static store_set batch_turn(struct core *core, struct turn *turn)
 {
     const struct session *session = &turn->client->session;
     turn->sent = 0;
-    if (turn->stays || !session->authenticated || session->in_transaction)
+    if (turn->stays || turn->client->stays || !session->authenticated || session->in_transaction)
         return 0;
     store_set stores = 0;
     bool may_come_back = false;
@@ -227,15 +229,23 @@ static char *send_batches(struct core *core, store_set stores, bool spans_stores
     return results;
 }
 
+void core_wake(struct core *core, unsigned other)
+{
+    struct gate *gate = &core->engine->gates[other];
+    if (atomic_load_explicit(&gate->asleep, memory_order_relaxed) &&
+        atomic_exchange(&gate->asleep, false)) {
+        struct transport *transport = core->server->cores[other].transport;
+        transport->ops->wake(transport);
+    }
+}
+
 static void await_batch(struct core *core, unsigned owner, uint64_t deadline_ns)
 {
     struct batch *batch = &core->batches[owner];
     struct gate *gate = &core->engine->gates[owner];
     bool asleep = atomic_load_explicit(&gate->asleep, memory_order_relaxed);
-    if (asleep && batch->count >= WORTH_WAKING && atomic_exchange(&gate->asleep, false)) {
-        struct transport *transport = core->server->cores[owner].transport;
-        transport->ops->wake(transport);
-    }
+    if (asleep && batch->count >= WORTH_WAKING)
+        core_wake(core, owner);
     unsigned spins = 0;
     while (!atomic_load_explicit(&batch->done, memory_order_acquire)) {
         bool takes_over = asleep || clock_monotonic_ns() > deadline_ns;

@@ -17,6 +17,9 @@ static inline void stores_hold(struct core *core, store_set wanted)
         stores_take(core, wanted);
 }
 
+// Wakes another core if it sleeps. One that is just falling asleep may be missed.
+void core_wake(struct core *core, unsigned other);
+
 // Runs the batches that wait for this core's store. Holds no store before or after.
 bool handover_serve(struct core *core);
 // Has as many of the round's requests as it can run by their stores' cores, and waits for them.

@@ -129,6 +129,9 @@ void engine_run(struct engine *engine, unsigned index)
     while (!atomic_load_explicit(&engine->stopping, memory_order_relaxed)) {
         uint64_t start_ns = core->now_ns;
         bool worked = transport->ops->poll(transport, core->now_ns);
+        // A cluster's nodes renew their leases all the time, which is no reason to stay awake.
+        if (core->guards && core->now_ns - pace.last_work_ns >= YIELD_NS)
+            worked = false;
         worked |= clients_wake_waiting(core);
         worked |= throttles_poll(core);
         worked |= handover_serve(core);

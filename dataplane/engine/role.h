@@ -3,6 +3,7 @@
 
 #include "api/cluster_map.h"
 
+struct byte_queue;
 struct client;
 struct core;
 struct core_role;
@@ -34,6 +35,14 @@ struct core_role_ops {
                         const struct request *request);
     // The client is going, and its stream has gone already.
     void (*forget)(struct core_role *role, struct client *client);
+
+    // A box that holds keys has all of these four.
+    // Takes the place of call_execute for core->call, on whichever core runs the request.
+    bool (*execute)(struct core_role *role, const struct request *request, struct byte_queue *out);
+    void (*open)(struct core_role *role, struct client *client);
+    // Around a connection's turn. The role sends the `written` bytes of replies, when it sees fit.
+    void (*begin_turn)(struct core_role *role, struct client *client);
+    void (*end_turn)(struct core_role *role, struct client *client, size_t written);
 };
 
 struct core_role {

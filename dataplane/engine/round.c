@@ -106,6 +106,8 @@ static enum step run_exec(struct core *core, struct client *client, const struct
     core->call.supply = NULL;
     if (is_large)
         lock_release(&engine->staging_lock);
+    if (take_pause(&core->call))
+        return STEP_LATER;
     if (!done && client != &core->datagram_client)
         client_starve(core, client);
     return done ? STEP_DONE : STEP_BUFFERS;
@@ -184,9 +186,12 @@ static void finish_client(struct core *core, const struct turn *turn, unsigned n
         client_restart_scan(client);
     if (UNLIKELY(turn->payer != TENANT_DEFAULT))
         throttle_refund(core, turn, next);
+    if (UNLIKELY(core->guards))
+        core->role->ops->end_turn(core->role, client, written);
+    else if (written > 0)
+        core->transport->ops->send(core->transport, client->stream);
     if (written > 0) {
         client->starved_since_ms = 0;
-        core->transport->ops->send(core->transport, client->stream);
         counter_add(&core->shared->statistics.total_net_output_bytes, written);
         atomic_store_explicit(&client->session.last_command,
                               core->round.requests[next - 1].route.command, memory_order_relaxed);
@@ -197,6 +202,8 @@ static void finish_client(struct core *core, const struct turn *turn, unsigned n
 static void run_turn(struct core *core, const struct turn *turn)
 {
     struct client *client = turn->client;
+    if (UNLIKELY(core->guards) && turn->datagram == NULL)
+        core->role->ops->begin_turn(core->role, client);
     const struct byte_queue *out = &client->stream->out;
     size_t length_before = out->length;
     size_t consumed = 0;
