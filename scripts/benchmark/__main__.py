@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Callable
 
-from . import latency, memory, predictability, report, speed_tables, wide
+from . import latency, memory, predictability, report, speed_tables, tenants, wide
 from .experiment import Experiment
 from .model import Row
 from .servers import Lab, Setup, peer_name
@@ -110,7 +110,8 @@ def measure(experiments: list[Experiment], setup: Setup) -> list[Row]:
 def main() -> int:
     options = make_parser().parse_intermixed_args()
     experiments = choose([*speed_tables.experiments(), *memory.experiments(),
-                          *predictability.experiments(), *latency.experiments(options.plot),
+                          *predictability.experiments(), *tenants.experiments(),
+                          *latency.experiments(options.plot),
                           *wide.experiments()], options.only or ["*"])
     if options.list:
         print("\n".join(f"{each.name:36} {each.title}" for each in experiments))

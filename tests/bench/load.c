@@ -114,8 +114,11 @@ static void rest(struct load *load, struct schedule *schedule)
     bool is_early = due_ns > load->now_ns;
     if (load->sent == load->settled && is_early)
         schedule->last_reply_ns = load->now_ns;
-    if (is_early ? due_ns - load->now_ns > SPIN_NS && load->sent == load->settled
-                 : idle_ns > SPIN_NS)
+    if (load->plan->sleeps)
+        load->transport->ops->wait(load->transport, idle_ns,
+                                   MIN(is_early ? due_ns - load->now_ns : SPIN_NS, SPIN_NS / 2));
+    else if (is_early ? due_ns - load->now_ns > SPIN_NS && load->sent == load->settled
+                      : idle_ns > SPIN_NS)
         load->transport->ops->wait(load->transport, idle_ns, SPIN_NS / 2);
 }
 

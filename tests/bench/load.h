@@ -21,6 +21,7 @@ struct load_plan {
     const char *password; // empty for none
     bool udp;
     bool skip_checks; // accept any reply but an error
+    bool sleeps;      // whenever it has nothing to do
     bool show_progress;
     uint64_t connections;
     uint64_t pipeline;

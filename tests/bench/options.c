@@ -50,6 +50,7 @@ static const struct flag flags[] = {
     {"timeout", "S", REAL, AT(plan.timeout_seconds), "give up on a silent server", "10", 0.1, A_DAY, NULL},
     {"udp", NULL, SWITCH, AT(plan.udp), .help = "send datagrams; needs --device"},
     {"no-check", NULL, SWITCH, AT(plan.skip_checks), .help = "accept any reply but an error"},
+    {"no-spin", NULL, SWITCH, AT(plan.sleeps), .help = "sleep between requests, to share a CPU"},
     {"json", NULL, SWITCH, AT(json), .help = "print the result as JSON"},
     {"quiet", NULL, SWITCH, AT(quiet), .help = "show no progress"},
 

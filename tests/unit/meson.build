@@ -12,6 +12,7 @@ unit_tests = {
   'workload': [workloads],
   'collection': [store],
   'id_unpack': [store],
+  'keyspaces': [store],
   'list': [store],
   'request': [resp],
   'store': [store],

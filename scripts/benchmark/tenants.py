@@ -1,0 +1,74 @@
+"""Table D's rows on a quiet tenant beside one that floods."""
+
+import json
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+from typing import Iterator
+
+from .experiment import Experiment
+from .model import MB, Link, Row, Target, depth
+from .servers import PORT, PRIVATE_LINK_HOST, Lab, Server
+from .system import BenchError, run
+
+LIMIT = 10_000
+QUIET_RATE = 5_000
+GETS = "--workload", "get", "--keys", "1000"
+WARMUP_SECONDS = 0.5  # outlasts the flooder's login and its saved-up requests
+
+
+def generator(server: Server, user: str, secret: Path, *flags: str) -> list[str]:
+    return server.process.beside([
+        str(server.setup.build / "shrike-gen"), "--server", f"{PRIVATE_LINK_HOST}:{PORT}", "--json",
+        "--quiet", "--cores", str(server.setup.load_cpu), "--user", user, "--password-file",
+        str(secret), *GETS, *flags])
+
+
+@contextmanager
+def flooding(server: Server, secret: Path) -> Iterator[None]:
+    """The flooder shares the quiet tenant's CPU, and gives way to it."""
+    flood = generator(server, "noisy", secret, "--rate", str(10 * LIMIT), *depth(16, 65536),
+                      "--seconds", str(4 * server.setup.seconds + 10))
+    with subprocess.Popen(["chrt", "--idle", "0", *flood], stdout=subprocess.DEVNULL) as flooder:
+        try:
+            yield
+            if flooder.poll() is not None:
+                raise BenchError("the flood ended early")
+        finally:
+            flooder.kill()
+
+
+def quiet_p99(server: Server, secret: Path) -> float:
+    flags = "--rate", str(QUIET_RATE), *depth(8, 1), "--no-spin", "--warmup", str(WARMUP_SECONDS)
+    command = generator(server, "quiet", secret, *flags, "--seconds", str(2 * server.setup.seconds))
+    return float(json.loads(run(command, 60 + 2 * server.setup.seconds))["p99_us"])
+
+
+def neighbours(lab: Lab) -> list[Row]:
+    with tempfile.TemporaryDirectory(prefix="shrike-bench-") as folder:
+        config, secret = Path(folder, "shrike.conf"), Path(folder, "password")
+        config.touch()
+        secret.write_text("benchmark\n")
+        for name, rate in ("quiet", 0), ("noisy", LIMIT):
+            run([str(lab.setup.build / "shrikectl"), "tenant", "add", name, "--config", str(config),
+                 "--password-file", str(secret), "--rate", str(rate)])
+        server = lab.start_shrike(Link.VETH, 256 * MB, "--config", str(config))
+        alone, beside = [], []
+        with server.running():
+            for name in "quiet", "noisy":
+                run(generator(server, name, secret, "--preload-only"))
+            for _ in range(lab.setup.runs):
+                alone.append(quiet_p99(server, secret))
+                with flooding(server, secret):
+                    beside.append(quiet_p99(server, secret))
+    return [Row("D.tenants.alone", "p99 of a quiet tenant's GETs", "µs", median(alone)),
+            Row("D.tenants.beside", "The same beside a tenant that sends ten times its limit", "µs",
+                median(beside)),
+            Row("D.tenants.ratio", "The second against the first", "x",
+                median(beside) / median(alone), target=Target(2, at_most=True, on_ratio=False))]
+
+
+def experiments() -> list[Experiment]:
+    return [Experiment("D.tenants", "A quiet tenant beside one that floods", neighbours)]
