@@ -9,10 +9,10 @@ daemon_sources = files(
 daemon_layers = [api, libevent, sodium]
 
 ctl_sources = files(
-  'ctl/capture.c', 'ctl/capture_file.c',
+  'ctl/capture.c', 'ctl/capture_file.c', 'ctl/figure.c', 'ctl/top.c', 'ctl/top_screen.c',
   'ctl/ctl.c', 'ctl/main.c', 'ctl/status.c',
 )
-ctl_layers = [api, pcap, sodium]
+ctl_layers = [api, dependency('ncursesw'), pcap, sodium]
 
 programs += {
   'shrike-control': {'sources': daemon_sources, 'dependencies': daemon_layers},

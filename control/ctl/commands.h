@@ -7,7 +7,8 @@
 // clang-format off
 #define CTL_COMMANDS(X) \
     X(status_command) \
-    X(capture_command)
+    X(capture_command) \
+    X(top_command)
 
 // clang-format on
 
