@@ -16,8 +16,8 @@ struct encoding {
 
 static void make_room(struct summary_writer *writer, size_t text_bytes)
 {
-    size_t wanted =
-        writer->length + text_bytes + TENANT_MAX_NAME + SUMMARY_RECORD_OVERHEAD(SUMMARY_MAX_NUMBERS);
+    size_t wanted = writer->length + text_bytes + TENANT_MAX_NAME +
+                    SUMMARY_RECORD_OVERHEAD(SUMMARY_MAX_NUMBERS);
     if (wanted > writer->capacity) {
         writer->capacity = 2 * wanted;
         writer->data = realloc(writer->data, writer->capacity);
@@ -69,8 +69,9 @@ static void write_account(struct encoding *encoding, const struct account *accou
 
 static void write_item(struct encoding *encoding, const struct item *item)
 {
-    struct summary_record record = {item->kind, bytes_of_text(item->account->name),
-                                    .texts = {[ITEM_KEY] = item->key, [ITEM_DETAIL] = item->detail}};
+    struct summary_record record = {
+        item->kind, bytes_of_text(item->account->name),
+        .texts = {[ITEM_KEY] = item->key, [ITEM_DETAIL] = item->detail}};
     memcpy(record.numbers, item->numbers, sizeof(item->numbers));
     const struct item_client *client = item_client(item);
     if (client != NULL) {
@@ -87,12 +88,13 @@ static void write_heavy(struct encoding *encoding, const struct digest *digest,
     struct item_list list = digest->lists[kind];
     for (size_t i = 0; i < list.count; i++) {
         struct item *item = list.items[i];
-        item->rank =
-            summary_weight(digest_scale(digest, item->account),
-                           (int64_t)item->numbers[ITEM_REQUESTS], (int64_t)item->numbers[ITEM_BYTES]);
+        item->rank = summary_weight(digest_scale(digest, item->account),
+                                    (int64_t)item->numbers[ITEM_REQUESTS],
+                                    (int64_t)item->numbers[ITEM_BYTES]);
     }
     item_list_sort(list);
-    for (size_t i = 0; i < MIN(list.count, most) && list.items[i]->rank >= SUMMARY_HEAVY_WEIGHT; i++)
+    for (size_t i = 0; i < MIN(list.count, most) && list.items[i]->rank >= SUMMARY_HEAVY_WEIGHT;
+         i++)
         write_item(encoding, list.items[i]);
 }
 
@@ -110,7 +112,8 @@ struct summary digest_encode(struct digest *digest, unsigned skipped_kinds, size
         write_record(&encoding, &(struct summary_record){SUMMARY_NOTE, .texts = {note}});
     for (size_t i = 0; i < digest->account_count; i++)
         write_account(&encoding, digest->accounts[i]);
-    most_keys += MIN(KEYS_FOR_EACH_TENANT * digest->account_count, KEYS_FOR_EACH_TENANT * most_keys);
+    most_keys +=
+        MIN(KEYS_FOR_EACH_TENANT * digest->account_count, KEYS_FOR_EACH_TENANT * most_keys);
     write_heavy(&encoding, digest, SUMMARY_KEY, most_keys);
     write_heavy(&encoding, digest, SUMMARY_CLIENT, most_keys / KEYS_FOR_EACH_CLIENT);
     write_first(&encoding, digest_sorted(digest, SUMMARY_OPENER, ITEM_REQUESTS), MOST_OTHER_ITEMS);

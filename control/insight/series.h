@@ -22,8 +22,8 @@ struct series {
 void series_init(struct series *series, int64_t step, int64_t seconds);
 void series_free(struct series *series);
 
-// Spreads an account's traffic evenly over these seconds, which are the newest. `has_ticks` is false
-// if it was gathered for so long that its ticks have wrapped round.
+// Spreads an account's traffic evenly over these seconds, which are the newest. `has_ticks` is
+// false if it was gathered for so long that its ticks have wrapped round.
 void series_add(struct series *series, int64_t from, int64_t to, const struct account *account,
                 bool has_ticks);
 // The point that holds this second. It is empty if there was no traffic, or it is no longer kept.

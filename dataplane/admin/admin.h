@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <signal.h>
 
+#include "admin/insight_ops.h"
 #include "api/message.h"
 #include "api/runtime.h"
 #include "api/settings.h"
@@ -27,6 +28,7 @@ struct admin {
     cpu_set_t cpus; // that the process started with
     bool is_listening;
     struct runtime_listener listener;
+    struct insight_reading insight;
 };
 
 // The most that the socket's buffers and JSON take.

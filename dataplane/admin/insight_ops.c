@@ -127,8 +127,8 @@ bool admin_insight_collect(struct admin_call *call)
         if (largest_is_done(engine->cores[i]->largest))
             json_array_append_new(swept, json_integer(i));
     }
-    json_object_update_new(call->reply, json_pack("{s:b, s:o}", "done", reading->unread_cores == 0,
-                                                  "swept", swept));
+    json_object_update_new(
+        call->reply, json_pack("{s:b, s:o}", "done", reading->unread_cores == 0, "swept", swept));
     return true;
 }
 
@@ -156,8 +156,8 @@ static void parse_client_address(const char *text, union endpoint *address)
     struct in6_addr ignored;
     struct failure failure;
     bool is_bracketed = text[0] == '[';
-    snprintf(host, sizeof(host), "%.*s", (int)strcspn(text + is_bracketed, is_bracketed ? "]" : ":"),
-             text + is_bracketed);
+    snprintf(host, sizeof(host), "%.*s",
+             (int)strcspn(text + is_bracketed, is_bracketed ? "]" : ":"), text + is_bracketed);
     if (inet_pton(is_bracketed ? AF_INET6 : AF_INET, host, &ignored) != 1 ||
         !endpoint_parse(text, 0, address, &failure))
         *address = (union endpoint){0};
@@ -170,8 +170,8 @@ static bool read_filter(struct admin_call *call, struct tail_filter *filter)
     const char *client = message_text(request, "client");
     filter->tenant = TAIL_ANY_TENANT;
     if (tenant[0] != '\0') {
-        filter->tenant = (int)tenant_find(&call->admin->engine->server.tenants,
-                                          bytes_of_text(tenant));
+        filter->tenant =
+            (int)tenant_find(&call->admin->engine->server.tenants, bytes_of_text(tenant));
         if (filter->tenant == TENANT_NONE)
             return fail_with(&call->failure, "there is no tenant '%.64s'", tenant);
     }
@@ -235,7 +235,7 @@ bool admin_log(struct admin_call *call)
         dropped += tail_drain(core->tail, tap, lease_end_ms, &namer, &writer);
     }
     call->attachment_size = writer.length;
-    json_object_update_new(call->reply, json_pack("{s:b, s:I}", "started", is_new, "dropped",
-                                                  (json_int_t)dropped));
+    json_object_update_new(
+        call->reply, json_pack("{s:b, s:I}", "started", is_new, "dropped", (json_int_t)dropped));
     return true;
 }

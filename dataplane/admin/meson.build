@@ -2,6 +2,7 @@ admin_sources = files(
   'capture_ops.c', 'counter_ops.c',
   'admin.c', 'node_ops.c', 'ops.c', 'serve.c',
   'cluster_ops.c',
+  'insight_ops.c',
 )
 
 admin_layers = [drivers, engine, peer]

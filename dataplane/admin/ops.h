@@ -25,6 +25,10 @@ void *admin_attach(struct admin_call *call, size_t size);
 #define ADMIN_OPS(X) \
     X("hello", admin_hello) \
     X("status", admin_status) \
+    X("insight.seal", admin_insight_seal) \
+    X("insight.collect", admin_insight_collect) \
+    X("insight.largest", admin_insight_largest) \
+    X("log", admin_log) \
     X("cluster.report", admin_cluster_report) \
     X("cluster.set-map", admin_cluster_set_map) \
     X("cluster.get-map", admin_cluster_get_map) \

@@ -53,8 +53,12 @@ enum summary_kind {
 
 #define DECLARE_COUNT(symbol, name) COUNT_##symbol,
 #define DECLARE_GAUGE(symbol, name) GAUGE_##symbol,
-enum summary_counter { SUMMARY_COUNTER_LIST(DECLARE_COUNT) SUMMARY_COUNTER_COUNT };
-enum summary_gauge { SUMMARY_GAUGE_LIST(DECLARE_GAUGE) SUMMARY_GAUGE_COUNT };
+enum summary_counter {
+    SUMMARY_COUNTER_LIST(DECLARE_COUNT) SUMMARY_COUNTER_COUNT
+};
+enum summary_gauge {
+    SUMMARY_GAUGE_LIST(DECLARE_GAUGE) SUMMARY_GAUGE_COUNT
+};
 #undef DECLARE_COUNT
 #undef DECLARE_GAUGE
 

@@ -76,6 +76,7 @@ struct session {
     uint16_t awaited_tenant; // if not 0, AUTH waits until that one's password check is done
     uint32_t awaited_checks; // its `checks_done` then
     _Atomic bool refusing;   // a proxy's requests, until it resumes; any of its batches may set it
+    uint64_t peer_hash; // by which insight knows the client
 
     // The session's core writes these at any time, and others read them.
     _Atomic bool killed; // any core may set this one, and then its core's `has_killed`

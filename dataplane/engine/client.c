@@ -6,6 +6,7 @@
 #include "commands/queueing.h"
 #include "engine/buffers.h"
 #include "engine/handover.h"
+#include "engine/observe.h"
 #include "engine/throttle.h"
 
 // Input stops at this much while whole requests are waiting to run, so that it stays in the cache.
@@ -89,6 +90,7 @@ static void on_opened(struct stream_handler *handler, struct stream *stream)
     session->may_pause = true;
     session->id = atomic_fetch_add(&core->server->last_session_id, 1) + 1;
     core->transport->ops->endpoints(core->transport, stream, &session->local, &session->peer);
+    observe_connection(core, session);
     stores_hold(core, core_home(core));
     // Read again, now that whoever shuts the default user out will find this session.
     session->authenticated = core->server->tenants.is_default_open;

@@ -158,6 +158,9 @@ struct core {
     const struct cluster_map *old_map;          // written before `next_map`
     bool forwards;                              // its role has `run`
     bool guards;                                // its role has `execute`
+    struct recorder *recorder;
+    struct tail *tail;
+    struct largest *largest;
     unsigned index;
     store_set held;
     uint64_t now_ns;

@@ -10,9 +10,11 @@
 #include "commands/families.h"
 #include "engine/client.h"
 #include "engine/datagram.h"
+#include "engine/observe.h"
 #include "engine/throttle.h"
 
 #define MAP_WAIT_US 100
+// Insight's memory comes out of this.
 #define SMALLEST_STORE ((size_t)10 << 20)
 // A core has one batch at most in each inbox.
 #define INBOX_SLOTS (2 * SETTINGS_MAX_CORES)
@@ -74,8 +76,11 @@ static void core_init(struct engine *engine, unsigned index, char *region,
     struct rte_ring *inbox = engine->gates[index].inbox =
         (struct rte_ring *)(region + layout.inbox);
     CHECK(rte_ring_init(inbox, "inbox", INBOX_SLOTS, 0) == 0);
+    size_t store_end =
+        engine->core_region_size - roundup(observe_size(engine->core_region_size), ARENA_PAGE_SIZE);
+    observe_init(core, region + store_end, engine->core_region_size);
     server->stores[index] =
-        store_create(region + layout.store, engine->core_region_size - layout.store, server->seed);
+        store_create(region + layout.store, store_end - layout.store, server->seed);
     server->stores[index]->siblings = server->stores;
     server->stores[index]->sibling_count = server->core_count;
     buffer_supply_init(&core->buffers, server->stores[index]);

@@ -5,6 +5,7 @@
 #include "engine/client.h"
 #include "engine/engine.h"
 #include "engine/handover.h"
+#include "engine/observe.h"
 #include "engine/round.h"
 #include "engine/throttle.h"
 
@@ -51,12 +52,14 @@ static void follow_unix_time(struct pace *pace)
 
 static void serve(struct core *core, const struct pace *pace)
 {
+    uint64_t polled_ns = core->now_ns;
     // No command may see a time from before it was sent.
     read_clock(core, pace);
     uint64_t until = core->now_ns + SERVING_LIMIT_NS;
     do {
         round_run(core);
         end_slice(core, pace);
+        recorder_end_round(core->recorder, core->now_ms, core->now_ns - polled_ns);
     } while (core->datagrams_gathered < core->datagram_count ||
              (round_is_due(core) && core->now_ns < until));
     core->datagram_count = 0;
@@ -72,6 +75,7 @@ static void maintain(struct core *core, struct pace *pace)
     stores_hold(core, core_home(core));
     pace->store_has_work = store_maintain(store, core->server->settings->evict);
     pace->store_has_chores = store_has_chores(store);
+    largest_sweep(core->largest, store, core->now_ns);
     counter_set(&core->shared->buffer_bytes,
                 core->buffers.pool.used_page_count * CHUNK_PAGE_SIZE +
                     core->buffers.pool.used_small_count * CHUNK_SMALL_SIZE);
@@ -128,6 +132,7 @@ void engine_run(struct engine *engine, unsigned index)
     read_clock(core, &pace);
     while (!atomic_load_explicit(&engine->stopping, memory_order_relaxed)) {
         uint64_t start_ns = core->now_ns;
+        observe_serve(core);
         bool worked = transport->ops->poll(transport, core->now_ns);
         // A cluster's nodes renew their leases all the time, which is no reason to stay awake.
         if (core->guards && core->now_ns - pace.last_work_ns >= YIELD_NS)

@@ -1,7 +1,7 @@
-engine_layers = [commands, dpdk]
+engine_layers = [commands, insight, dpdk]
 engine = declare_dependency(
   dependencies: engine_layers,
   link_with: static_library('engine',
     files('buffers.c', 'client.c', 'datagram.c', 'division.c', 'engine.c', 'gather.c', 'handover.c',
-          'loop.c', 'round.c', 'tenancy.c', 'throttle.c'),
+          'loop.c', 'observe.c', 'round.c', 'tenancy.c', 'throttle.c'),
     dependencies: engine_layers))

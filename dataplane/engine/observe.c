@@ -45,8 +45,8 @@ void observe_keys(struct core *core, const struct request *request, uint32_t req
     for (size_t i = 0; i < keys.count; i++) {
         size_t position = key_layout_position(&keys, i);
         const struct bytes *key = &request->argv[position];
-        uint64_t hash =
-            position == keys.spec.first ? request->route.hash : index_hash(core->server->seed, *key);
+        uint64_t hash = position == keys.spec.first ? request->route.hash
+                                                    : index_hash(core->server->seed, *key);
         recorder_count_key(core->recorder, &sender, hash, key, bytes);
     }
 }

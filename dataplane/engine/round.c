@@ -8,6 +8,7 @@
 #include "engine/division.h"
 #include "engine/gather.h"
 #include "engine/handover.h"
+#include "engine/observe.h"
 #include "engine/throttle.h"
 
 #define STORES_TAKEN_AHEAD 4
@@ -157,7 +158,11 @@ ALWAYS_INLINE enum step run_request(struct core *core, struct client *client, un
 
 enum step round_run_request(struct core *core, struct client *client, unsigned index)
 {
-    return run_request(core, client, index);
+    struct byte_mark start = byte_queue_mark(&client->stream->out);
+    enum step step = run_request(core, client, index);
+    if (step == STEP_DONE)
+        observe_request(core, client, &core->round.requests[index], start);
+    return step;
 }
 
 // Goes on with a command that was divided, or has paused.
@@ -174,6 +179,19 @@ static NEVER_INLINE enum step run_part(struct core *core, struct client *client,
     } else if (out->length > start.length) {
         division_collect(client, out, start);
     }
+    return step;
+}
+
+ALWAYS_INLINE enum step run_observed(struct core *core, struct client *client, unsigned index)
+{
+    struct byte_mark start = byte_queue_mark(&client->stream->out);
+    enum step step = LIKELY((client->division.parts_left | client->session.paused_stores) == 0)
+                         ? run_request(core, client, index)
+                         : run_part(core, client, index);
+    if (LIKELY(step == STEP_DONE))
+        observe_request(core, client, &core->round.requests[index], start);
+    else if (client == &core->datagram_client) // its reply does not fit, and it will not run again
+        observe_keys(core, &core->round.requests[index], 1, 0, true);
     return step;
 }
 
@@ -204,6 +222,8 @@ static void run_turn(struct core *core, const struct turn *turn)
     struct client *client = turn->client;
     if (UNLIKELY(core->guards) && turn->datagram == NULL)
         core->role->ops->begin_turn(core->role, client);
+    if (turn->datagram != NULL)
+        observe_datagram(&client->session, &turn->datagram->peer);
     const struct byte_queue *out = &client->stream->out;
     size_t length_before = out->length;
     size_t consumed = 0;
@@ -215,9 +235,7 @@ static void run_turn(struct core *core, const struct turn *turn)
         if (client_is_backed_up(core, client) && next >= turn->first + MAX(turn->handed, 1U))
             break;
         step = core->forwards ? core->role->ops->run(core->role, client, next)
-               : LIKELY((client->division.parts_left | client->session.paused_stores) == 0)
-                   ? run_request(core, client, next)
-                   : run_part(core, client, next);
+                              : run_observed(core, client, next);
         if (UNLIKELY(step != STEP_DONE))
             break;
         consumed += core->round.requests[next].length;

@@ -42,10 +42,9 @@ static void write_traffic(const struct tenant_traffic *traffic, struct bytes ten
                                                        [COUNT_BYTES_OUT] = traffic->bytes_out,
                                                        [COUNT_ERRORS] = traffic->errors,
                                                    }});
-    struct summary_record latency = {
-        SUMMARY_LATENCY, tenant,
-        .numbers = {[LATENCY_SUM_NS] = traffic->latency_sum_ns,
-                    [LATENCY_MAX_NS] = traffic->latency_max_ns}};
+    struct summary_record latency = {SUMMARY_LATENCY, tenant,
+                                     .numbers = {[LATENCY_SUM_NS] = traffic->latency_sum_ns,
+                                                 [LATENCY_MAX_NS] = traffic->latency_max_ns}};
     for (size_t i = 0; i < LATENCY_BUCKETS; i++)
         latency.numbers[LATENCY_FIRST_BUCKET + i] = traffic->latencies[i];
     summary_write(writer, &latency);
@@ -113,10 +112,10 @@ static const struct tally_entry *next_heavy(const struct writing *writing,
 static struct summary_record item_of(const struct writing *writing, enum summary_kind kind,
                                      const struct tally_entry *entry)
 {
-    return (struct summary_record){
-        kind, tenant_namer_name(writing->namer, entry->tenant),
-        .numbers = {[ITEM_REQUESTS] = entry->uses, [ITEM_BYTES] = entry->bytes,
-                    [ITEM_ERRORS] = entry->errors}};
+    return (struct summary_record){kind, tenant_namer_name(writing->namer, entry->tenant),
+                                   .numbers = {[ITEM_REQUESTS] = entry->uses,
+                                               [ITEM_BYTES] = entry->bytes,
+                                               [ITEM_ERRORS] = entry->errors}};
 }
 
 static bool match_sender(const struct writing *writing, size_t *place)

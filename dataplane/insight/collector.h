@@ -39,4 +39,4 @@ bool collector_write(struct collector *collector, struct recorder *recorder,
 // These put a label in an item, which borrows from it and from `address`.
 void record_set_key(struct summary_record *record, const struct key_label *label);
 void record_set_client(struct summary_record *record, const struct client_label *label,
- char address[ENDPOINT_MAX_TEXT]);
+                       char address[ENDPOINT_MAX_TEXT]);

@@ -11,12 +11,24 @@
 struct recorder_plan recorder_plan_for(size_t core_memory)
 {
     static const struct recorder_plan small = {
-        .keys = 2048, .senders = 512, .clients = 512, .openers = 32,
-        .favoured = 4, .coarse_precision = 8, .largest_keys = 1, .tail_records = 128,
+        .keys = 2048,
+        .senders = 512,
+        .clients = 512,
+        .openers = 32,
+        .favoured = 4,
+        .coarse_precision = 8,
+        .largest_keys = 1,
+        .tail_records = 128,
     };
     static const struct recorder_plan roomy = {
-        .keys = 8192, .senders = 2048, .clients = 2048, .openers = 128,
-        .favoured = 16, .coarse_precision = 11, .largest_keys = 3, .tail_records = 1024,
+        .keys = 8192,
+        .senders = 2048,
+        .clients = 2048,
+        .openers = 128,
+        .favoured = 16,
+        .coarse_precision = 11,
+        .largest_keys = 3,
+        .tail_records = 1024,
     };
     return core_memory >= ROOMY_CORE ? roomy : small;
 }
@@ -85,8 +97,9 @@ void recorder_activate(struct interval *interval, unsigned tenant, const char *n
 
 float interval_weigh(const struct interval *interval, const struct tally_entry *entry)
 {
-    struct summary_scale scale = summary_scale_join(
-        interval->scale, interval->tenants[entry->tenant].own_scale, MAX(interval->active_count, 1));
+    struct summary_scale scale =
+        summary_scale_join(interval->scale, interval->tenants[entry->tenant].own_scale,
+                           MAX(interval->active_count, 1));
     return summary_weight(scale, entry->uses, (int64_t)entry->bytes);
 }
 
@@ -132,8 +145,7 @@ void recorder_label_key(const struct interval *interval, struct tally_entry *ent
     entry->label_at = UINT32_MAX;
 }
 
-void client_label_write(struct client_label *label, const union endpoint *address,
-                               const char *name)
+void client_label_write(struct client_label *label, const union endpoint *address, const char *name)
 {
     label->address = *address;
     *(char *)mempcpy(label->name, name, strnlen(name, SUMMARY_MAX_CLIENT_NAME)) = '\0';

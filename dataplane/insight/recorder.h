@@ -162,8 +162,8 @@ ALWAYS_INLINE void recorder_count_request(struct recorder *recorder, const struc
     traffic->bytes_out += bytes_out;
 
     struct tally_entry *entry =
-        recorder_tally(interval, &interval->clients, sender->hash ^ traffic->salt,
-                       sender->tenant, requests, bytes_in + bytes_out);
+        recorder_tally(interval, &interval->clients, sender->hash ^ traffic->salt, sender->tenant,
+                       requests, bytes_in + bytes_out);
     if (UNLIKELY(is_error)) {
         traffic->errors++;
         if (entry != NULL)
@@ -237,7 +237,8 @@ static inline bool recorder_is_asked(const struct recorder *recorder)
 void recorder_seal(struct recorder *recorder, int64_t now_ms);
 
 void key_label_write(struct key_label *label, struct bytes key);
-void client_label_write(struct client_label *label, const union endpoint *address, const char *name);
+void client_label_write(struct client_label *label, const union endpoint *address,
+                        const char *name);
 // An entry's weight, by the traffic up to the last round.
 float interval_weigh(const struct interval *interval, const struct tally_entry *entry);
 // Whether an entry deserves a label. It errs towards true.
