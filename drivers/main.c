@@ -5,11 +5,13 @@
 #include <sys/param.h>
 
 #include "admin/admin.h"
+#include "api/configuration.h"
 #include "drivers/settings_driver.h"
 #include "drivers/system_memory.h"
 #include "drivers/telemetry.h"
 #include "engine/core.h"
 #include "engine/engine.h"
+#include "engine/tenancy.h"
 #include "proxy/proxy.h"
 
 #define MB (UINT64_C(1) << 20)
@@ -81,7 +83,8 @@ static void core_run(void *engine, unsigned core)
     engine_run(engine, core);
 }
 
-static bool node_run(struct admin *admin, struct failure *failure)
+static bool node_run(struct admin *admin, const struct tenant_list *tenants,
+                     struct failure *failure)
 {
     struct settings *settings = admin->settings;
     // Blocked before any thread or link exists, so that an early signal also cleans up.
@@ -109,6 +112,7 @@ static bool node_run(struct admin *admin, struct failure *failure)
 
     admin->driver = driver;
     admin->engine = engine;
+    engine_apply_tenants(engine, tenants);
 
     role_attach(admin);
     driver_start(driver, core_run, engine);
@@ -132,15 +136,23 @@ static bool node_run(struct admin *admin, struct failure *failure)
     return true;
 }
 
-int main(int argc, char **argv)
+int main(UNUSED int argc, char **argv)
 {
-    struct settings settings;
+    struct configuration configuration;
     struct failure failure;
-    enum settings_outcome outcome = settings_load(&settings, argc, argv, stdout, &failure);
-    struct admin admin = {.settings = &settings, .argv = argv};
-    if (outcome == SETTINGS_ANSWERED || (outcome == SETTINGS_READY && node_run(&admin, &failure)))
+    enum settings_outcome outcome = configuration_start(&configuration, argv, stdout, &failure);
+    if (outcome == SETTINGS_ANSWERED)
         return EXIT_SUCCESS;
-    admin_close(&admin);
+    if (outcome == SETTINGS_READY) {
+        struct admin admin = {.settings = &configuration.settings,
+                              .argv = argv,
+                              .started = configuration_describe(&configuration)};
+        bool has_run = node_run(&admin, &configuration.tenants, &failure);
+        admin_close(&admin);
+        json_decref(admin.started);
+        if (has_run)
+            return EXIT_SUCCESS;
+    }
     fprintf(stderr, "shrike: %s\n", failure.text);
     return outcome == SETTINGS_INVALID ? EXIT_USAGE : EXIT_FAILURE;
 }

@@ -7,6 +7,9 @@
 // clang-format off
 #define CTL_COMMANDS(X) \
     X(status_command) \
+    X(nodes_command) \
+    X(config_command) \
+    X(tenant_command) \
     X(capture_command) \
     X(top_command)
 

@@ -1,12 +1,44 @@
 #include "control/ctl/commands.h"
 
+static void print_process(const char *program, json_t *process)
+{
+    json_int_t seconds = ctl_integer(process, "uptime_seconds");
+    printf("%s %s, process %lld, up ", program, ctl_text(process, "version"),
+           ctl_integer(process, "pid"));
+    if (seconds >= 86400)
+        printf("%lldd ", seconds / 86400);
+    printf("%lld:%02lld:%02lld\n", seconds / 3600 % 24, seconds / 60 % 60, seconds % 60);
+}
+
+static void print_status(json_t *status)
+{
+    json_int_t cores = ctl_integer(status, "cores");
+    printf("Serving    %s, as a %s on %lld core%s (%s)\n", ctl_text(status, "address"),
+           ctl_text(status, "role"), cores, cores == 1 ? "" : "s", ctl_text(status, "transport"));
+    print_process("Dataplane  shrike", status);
+    print_process("Daemon     shrike-control", json_object_get(status, "control"));
+    json_t *memory = json_object_get(status, "memory");
+    char sizes[3][CTL_SIZE_ROOM];
+    printf("Memory     %s of %s for keys; %s in all\n",
+           ctl_size(sizes[0], ctl_integer(memory, "used")),
+           ctl_size(sizes[1], ctl_integer(memory, "capacity")),
+           ctl_size(sizes[2], ctl_integer(memory, "limit")));
+    printf("Keys       %lld\n", ctl_integer(status, "keys"));
+    printf("Clients    %lld of %lld\n", ctl_integer(status, "clients"),
+           ctl_integer(status, "max_clients"));
+    printf("Requests   %lld\n", ctl_integer(status, "requests"));
+    printf("Tenants    %lld\n", ctl_integer(status, "tenants"));
+    const char *config = ctl_text(status, "config");
+    printf("Config     %s\n", config[0] != '\0' ? config : "none");
+}
+
 static enum ctl_exit run_status(struct ctl *ctl, int argc, char **argv)
 {
     if (argc > 1)
         return ctl_fail(ctl, CTL_USAGE, "unexpected '%s'", argv[1]);
-    return ctl_show(ctl, json_pack("{s:s}", "op", "status"), ctl_print_json);
+    return ctl_show(ctl, json_pack("{s:s}", "op", "status"), print_status);
 }
 
 const struct ctl_command status_command = {
     "status", "Shows whether the node serves, and how full and busy it is.",
-    "Usage: shrikectl status\n", run_status};
+    "Usage: shrikectl status\n\nExits with 0 only if the dataplane answers.\n", run_status};

@@ -11,11 +11,14 @@ struct control {
     struct event_base *events;
     struct settings *settings; // the dataplane's flags and file, then the daemon's own flags
     struct runtime_listener listener;
+    char **argv; // that `settings` came from
     int64_t started_ms;
+    struct tenant_storage *tenant_storage;
 
     // Each part's own state.
     struct dataplane *dataplane;
     struct peers *peers;
+    struct config *config;
 };
 
 // Any of these may be NULL. Modules start in the table's order, before the dataplane connects,
@@ -34,6 +37,7 @@ struct control_module {
 // clang-format off
 #define CONTROL_MODULES(X) \
     X(peers_module) \
+    X(config_module)
 
 // clang-format on
 

@@ -5,6 +5,9 @@
 
 #include "base/clock.h"
 #include "control/daemon/dataplane.h"
+#include "control/daemon/options.h"
+
+#define EXIT_USAGE 2
 
 static void on_stop(UNUSED evutil_socket_t signal, UNUSED short what, void *events)
 {
@@ -36,18 +39,23 @@ static bool control_run(struct control *control, struct failure *failure)
     return has_started;
 }
 
-int main(int argc, char **argv)
+int main(UNUSED int argc, char **argv)
 {
     signal(SIGPIPE, SIG_IGN);
-    struct settings settings;
-    struct control control = {.settings = &settings, .started_ms = clock_unix_ms()};
+    signal(SIGHUP, SIG_IGN); // until it can reload
+    struct daemon_options options = {0};
     struct failure failure;
-    enum settings_outcome outcome = settings_load(&settings, argc, argv, stdout, &failure);
-    if (outcome == SETTINGS_ANSWERED ||
-        (outcome == SETTINGS_READY &&
-         runtime_listen(&control.listener, settings.runtime_dir, RUNTIME_CONTROL, &failure) &&
-         control_run(&control, &failure)))
+    enum settings_outcome outcome = daemon_options_read(&options, argv, &failure);
+    struct control control = {.settings = &options.configuration.settings,
+                              .argv = options.argv,
+                              .started_ms = clock_unix_ms()};
+    bool is_done = outcome == SETTINGS_ANSWERED ||
+                   (outcome == SETTINGS_READY &&
+                    runtime_listen(&control.listener, options.folder, RUNTIME_CONTROL, &failure) &&
+                    control_run(&control, &failure));
+    free(options.adopted);
+    if (is_done)
         return EXIT_SUCCESS;
     control_log("%s", failure.text);
-    return EXIT_FAILURE;
+    return outcome == SETTINGS_INVALID ? EXIT_USAGE : EXIT_FAILURE;
 }

@@ -7,6 +7,12 @@
 // clang-format off
 #define CONTROL_OPS(X) \
     X("status", op_status) \
+    X("config.get", op_config_get) \
+    X("config.set", op_config_set) \
+    X("config.check", op_config_check) \
+    X("config.reload", op_config_reload) \
+    X("tenant.list", op_tenant_list) \
+    X("tenant.change", op_tenant_change) \
     X("capture.start", exchange_forward) \
     X("capture.read", exchange_forward) \
     X("counters", exchange_forward)

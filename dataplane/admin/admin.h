@@ -19,11 +19,12 @@ struct admin {
     struct settings *settings;
     struct engine *engine; // engine/core.h has its `server`
     struct driver *driver;
-    struct membership *membership; // NULL on a lone node
-    struct proxy *proxy;           // NULL on any node
+    struct membership *membership;                                      // NULL on a lone node
+    struct proxy *proxy;                                                // NULL on any node
     void (*fill_report)(void *reporter, struct cluster_report *report); // for a cluster's node
     void *reporter;
     char **argv;
+    json_t *started; // from configuration_describe
 
     cpu_set_t cpus; // that the process started with
     bool is_listening;

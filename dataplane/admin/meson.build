@@ -1,4 +1,5 @@
 admin_sources = files(
+  'config_ops.c',
   'capture_ops.c', 'counter_ops.c',
   'admin.c', 'node_ops.c', 'ops.c', 'serve.c',
   'cluster_ops.c',

@@ -31,10 +31,37 @@ bool admin_hello(struct admin_call *call)
     return true;
 }
 
+// It holds no store, so it answers even if a core is stuck.
 bool admin_status(struct admin_call *call)
 {
     const struct server *server = &call->admin->engine->server;
-    json_object_set_new(call->reply, "uptime_seconds",
-                        json_integer((clock_unix_ms() - server->started_ms) / 1000));
+    const struct settings *settings = server->settings;
+    uint64_t keys = 0;
+    uint64_t used = 0;
+    for (unsigned number = 0; number <= server->tenants.count; number++) {
+        struct tenant_usage usage = tenant_usage(
+            server, number == 0 ? TENANT_DEFAULT : server->tenants.by_name[number - 1]);
+        keys += usage.keys;
+        used += usage.memory;
+    }
+    uint64_t capacity = 0;
+    uint64_t requests = 0;
+    for (unsigned core = 0; core < server->core_count; core++) {
+        const struct arena *arena = &server->stores[core]->arena;
+        capacity += (uint64_t)(arena->page_count - arena->first_page) * ARENA_PAGE_SIZE;
+        requests += counter_read(&server->cores[core].statistics.total_commands_processed);
+    }
+    char address[ENDPOINT_MAX_TEXT];
+    endpoint_format(&call->admin->driver->endpoint, address);
+    json_object_update_new(
+        call->reply,
+        json_pack("{s:s, s:i, s:s, s:s, s:s, s:i, s:I, s:I, s:{s:I, s:I, s:I}, s:I, s:I, s:I, s:i}",
+                  "version", SHRIKE_VERSION, "pid", getpid(), "address", address, "role",
+                  settings->role == ROLE_PROXY ? "proxy" : "node", "transport",
+                  server->cores[0].transport->ops->name, "cores", server->core_count,
+                  "uptime_seconds", (clock_unix_ms() - server->started_ms) / 1000, "keys", keys,
+                  "memory", "used", used, "capacity", capacity, "limit", settings->memory,
+                  "clients", atomic_load(&server->session_count), "max_clients",
+                  settings->max_clients, "requests", requests, "tenants", server->tenants.count));
     return true;
 }

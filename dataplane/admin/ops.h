@@ -24,6 +24,9 @@ void *admin_attach(struct admin_call *call, size_t size);
 // clang-format off
 #define ADMIN_OPS(X) \
     X("hello", admin_hello) \
+    X("config.get", admin_config_get) \
+    X("config.apply", admin_config_apply) \
+    X("tenants.get", admin_tenants_get) \
     X("status", admin_status) \
     X("insight.seal", admin_insight_seal) \
     X("insight.collect", admin_insight_collect) \

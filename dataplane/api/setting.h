@@ -1,7 +1,7 @@
 // How a setting is declared. Private to this folder.
 #pragma once
 
-#include "api/settings.h"
+#include "api/configuration.h"
 
 #define KB (UINT64_C(1) << 10)
 #define MB (UINT64_C(1) << 20)
@@ -41,5 +41,13 @@ void settings_derive_limits(struct settings *settings);
 // Fails with the name that is nearest to the unknown one. `dashes` goes before both.
 bool setting_fail_unknown(struct bytes name, const char *dashes, struct failure *failure);
 
-bool settings_read_config(struct settings *settings, const char *path, struct failure *failure);
+// In any letter case, and with _ for -.
+const struct setting *setting_find_written(const struct setting *rows, size_t count,
+                                           const char *written);
+// NULL if no name is near.
+const char *setting_nearest(const struct setting *rows, size_t count, struct bytes name);
+
+// Adds a file's settings and tenants.
+bool configuration_read_text(struct configuration *configuration, struct bytes text,
+                             struct failure *failure);
 bool settings_check_cluster(struct settings *settings, struct failure *failure);

@@ -100,6 +100,8 @@ static const struct setting table[] = {
     {"databases", &setting_constant, .argument = "", .initial = "1"},
 };
 
+_Static_assert(COUNT_OF(table) <= SETTINGS_MAX_COUNT, "raise SETTINGS_MAX_COUNT");
+
 const struct setting *setting_at(size_t index)
 {
     return index < COUNT_OF(table) ? &table[index] : NULL;
@@ -112,6 +114,45 @@ const struct setting *setting_find(struct bytes name)
             return &table[i];
     }
     return NULL;
+}
+
+const struct setting *setting_find_written(const struct setting *rows, size_t count,
+                                           const char *written)
+{
+    char name[MAX_NAME + 1];
+    snprintf(name, sizeof(name), "%s", written);
+    for (char *c = name; (c = strchr(c, '_')) != NULL;)
+        *c = '-';
+    for (size_t i = 0; i < count; i++) {
+        if (strcasecmp(name, rows[i].name) == 0)
+            return &rows[i];
+    }
+    return NULL;
+}
+
+const struct setting *setting_find_in_file(const char *written, struct failure *failure)
+{
+    const struct setting *setting = setting_find_written(table, COUNT_OF(table), written);
+    if (setting == NULL)
+        setting_fail_unknown(bytes_of_text(written), "", failure);
+    else if (strcmp(setting->name, "config") == 0)
+        fail_with(failure, "a config file cannot name another");
+    else
+        return setting;
+    return NULL;
+}
+
+size_t setting_index(const struct setting *setting)
+{
+    const struct setting *first = setting->type == &setting_constant ? setting : table;
+    while (first->offset != setting->offset || first->type != setting->type)
+        first++;
+    return (size_t)(first - table);
+}
+
+bool setting_is_documented(const struct setting *setting)
+{
+    return setting->help != NULL;
 }
 
 const char *setting_name(const struct setting *setting)
@@ -188,18 +229,24 @@ static size_t edit_distance(struct bytes typed, const char *known)
     return row[length];
 }
 
-bool setting_fail_unknown(struct bytes name, const char *dashes, struct failure *failure)
+const char *setting_nearest(const struct setting *rows, size_t count, struct bytes name)
 {
     const char *nearest = NULL;
     size_t best = name.length / 3 + 2;
-    for (size_t i = 0; i < COUNT_OF(table); i++) {
-        bool is_start = name.length >= 3 && strncasecmp(table[i].name, name.data, name.length) == 0;
-        size_t distance = is_start ? 1 : edit_distance(name, table[i].name);
+    for (size_t i = 0; i < count; i++) {
+        bool is_start = name.length >= 3 && strncasecmp(rows[i].name, name.data, name.length) == 0;
+        size_t distance = is_start ? 1 : edit_distance(name, rows[i].name);
         if (distance < best) {
             best = distance;
-            nearest = table[i].name;
+            nearest = rows[i].name;
         }
     }
+    return nearest;
+}
+
+bool setting_fail_unknown(struct bytes name, const char *dashes, struct failure *failure)
+{
+    const char *nearest = setting_nearest(table, COUNT_OF(table), name);
     int shown = (int)MIN(name.length, 64);
     if (nearest == NULL)
         return fail_with(failure, "unknown setting '%s%.*s'; shrike --help lists them", dashes,

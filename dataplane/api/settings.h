@@ -8,6 +8,7 @@
 #include "base/bytes.h"
 #include "base/failure.h"
 
+#define SETTINGS_MAX_COUNT 96
 #define SETTINGS_MAX_CORES 64
 #define SETTINGS_MAX_SUBNETS 16
 #define SETTINGS_MAX_PASSWORD 512
@@ -104,6 +105,12 @@ struct setting;
 // For CONFIG GET. NULL past the last setting.
 const struct setting *setting_at(size_t index);
 const struct setting *setting_find(struct bytes name);
+// As a config file may spell it. NULL, with the nearest name in `failure`, if a file cannot set it.
+const struct setting *setting_find_in_file(const char *written, struct failure *failure);
+// Its place in the table, or that of the setting for which it is another name.
+size_t setting_index(const struct setting *setting);
+// False for a name that is only there for Redis's tools.
+bool setting_is_documented(const struct setting *setting);
 const char *setting_name(const struct setting *setting);
 // Whether it may change while the node runs.
 bool setting_is_live(const struct setting *setting);
@@ -123,7 +130,7 @@ enum settings_outcome {
     SETTINGS_INVALID,
 };
 
-// Applies the defaults, then the file, then the flags, and checks that they agree.
+// As configuration_start, for a program that has no use for tenants.
 enum settings_outcome settings_load(struct settings *settings, int argc, char **argv, FILE *out,
                                     struct failure *failure);
 
@@ -134,6 +141,8 @@ void settings_write_markdown(FILE *out);
 // Reads a file that holds one line.
 bool settings_read_secret(const char *path, char secret[SETTINGS_MAX_PASSWORD + 1],
                           struct failure *failure);
+bool settings_read_secret_from(FILE *file, const char *name, char secret[SETTINGS_MAX_PASSWORD + 1],
+                               struct failure *failure);
 // For the name of a cluster, a box or a failure domain.
 bool cluster_name_is_valid(const char *name);
 // Reads 4096, 512mb, 1.5GB or "1 gb". Units are powers of 1,024.

@@ -96,7 +96,8 @@ class Daemon:
 class Node:
     """A running node. `transport` is "dpdk" (the private link, or a --device among the flags) or
     "listen". `prefix` is a command that runs the node in its own process, such as setpriv.
-    `control` starts its daemon too. `runtime` is its runtime-dir, in place of a temporary one."""
+    `control` starts its daemon too, and gives it an empty `config` file if the flags name none.
+    `runtime` is its runtime-dir, in place of a temporary one."""
 
     def __init__(self, *flags, transport="dpdk", cores=1, memory="256mb", prefix=(),
                  control=False, runtime=None):
@@ -109,6 +110,10 @@ class Node:
         self.runtime = Path(runtime or self._folder.name)
         if control or runtime or "--reuid" not in str(prefix):
             command += ["--runtime-dir", self.runtime]
+        if control and not any(str(flag).startswith("--config") for flag in flags):
+            self.config = Path(self._folder.name) / "shrike.conf"
+            self.config.touch()
+            command += ["--config", self.config]
         self._daemon_command = [CONTROL if word is SHRIKE else word for word in [*command, *flags]]
         self.daemon = None
         self._clients = []
