@@ -140,10 +140,7 @@ static bool check_auth(struct configuration *configuration, bool is_second_reade
                settings_read_secret(settings->password_file, settings->password, &cause) ||
                fail_with(failure, "--password-file: %s", cause.text);
     }
-    bool is_exposed =
-        settings->device[0] != '\0' ||
-        (settings->listen[0] != '\0' && !endpoint_is_loopback(&settings->listen_endpoint));
-    if (is_exposed && !settings->no_auth && configuration->tenants.count == 0)
+    if (settings_are_exposed(settings) && !settings->no_auth && configuration->tenants.count == 0)
         return fail_with(failure,
                          "other machines could reach this node by --%s; add --password-file FILE, "
                          "a tenant, or --no-auth to let anyone in",
