@@ -142,15 +142,20 @@ static void pin_keys(const struct call *call, bool pinned)
         else if (call->short_stores >> core & 1)
             key_pin(&key, call->wanted_bytes[core]);
         else
-            key_pin(&key, call->wanted_buffer_bytes);
+            key_pin(&key, MAX(call->wanted_buffer_bytes, call->wanted_growth));
     }
 }
 
 static bool find_quota_room(struct call *call)
 {
     bool replaces = !(call->command->flags & COMMAND_AMPLIFIES);
+    size_t kept = call->wanted_growth;
+    FOR_EACH_STORE (owner, replaces ? 0 : call->route->stores)
+        kept += call->server->stores[owner]->pinned_bytes;
     FOR_EACH_STORE (owner, call->short_stores) {
-        if (!quota_make_room(call_keyspace(call, owner), call->wanted_growth, replaces,
+        struct keyspace *keyspace = call_keyspace(call, owner);
+        if (kept > keyspace->quota.limit ||
+            !quota_make_room(keyspace, call->wanted_growth, replaces,
                              call->server->settings->evict)) {
             call->server->tenants.all[call->session->tenant].refused++;
             return false;

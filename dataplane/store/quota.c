@@ -110,11 +110,10 @@ static enum eviction shrink(struct keyspace *keyspace, size_t bytes, size_t grow
 bool quota_make_room(struct keyspace *keyspace, size_t growth, bool replaces, bool may_evict)
 {
     uint64_t limit = keyspace->quota.limit;
-    size_t pinned = keyspace->store->pinned_bytes;
-    if (growth + (replaces ? 0 : pinned) > limit)
+    if (growth > limit)
         return false;
     if (replaces)
-        growth -= MIN(growth, pinned);
+        growth -= MIN(growth, keyspace->store->pinned_bytes);
     size_t extra = may_evict ? MIN(limit / 256, MOST_EXTRA_ROOM) : 0;
     // Far over a lowered quota, a write pays only for itself.
     size_t enough = counted_bytes(keyspace) - MIN(counted_bytes(keyspace), growth + extra + 1);
