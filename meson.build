@@ -36,6 +36,7 @@ subdir('dataplane/insight')
 subdir('dataplane/engine')
 subdir('dataplane/peer')
 subdir('dataplane/proxy')
+subdir('dataplane/replica')
 
 subdir('drivers')
 subdir('dataplane/admin')

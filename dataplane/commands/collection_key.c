@@ -38,6 +38,8 @@ void collection_key_remove_range(struct key *key, struct index_range range)
         key_remove(key);
         return;
     }
+    if (key->store->observer != NULL)
+        key->store->observer->cut(key->store->observer, range.first, range.count);
     if (collection.type == TYPE_ZSET)
         zset_remove_range(&collection, range.first, range.count);
     else

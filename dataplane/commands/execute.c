@@ -105,6 +105,15 @@ static bool looks_like_http(const struct call *call)
     return bytes_are_word(call->argv[0], "post") || bytes_are_word(call->argv[0], "host:");
 }
 
+typedef void command_function(struct call *call);
+
+ALWAYS_INLINE command_function *function_of(const struct call *call)
+{
+    const struct journal *journal = call->server->journal;
+    return UNLIKELY(journal != NULL) && call->command->flags & COMMAND_WRITE ? journal->run
+                                                                             : call->command->run;
+}
+
 static void run_after_checks(struct call *call)
 {
     struct session *session = call->session;
@@ -117,7 +126,7 @@ static void run_after_checks(struct call *call)
         if (session->in_transaction && !(call->command->flags & COMMAND_UNQUEUED))
             transaction_queue(call);
         else
-            call->command->run(call);
+            function_of(call)(call);
     } else if (call->command != NULL && call->command->flags & COMMAND_EXEC) {
         transaction_reset(call->server, session);
         reply_error(&call->reply, "EXECABORT Transaction discarded because of: %s%s%s",
@@ -251,7 +260,19 @@ ALWAYS_INLINE bool complete(struct call *call, struct byte_queue *out, void (*ru
 
 bool call_run(struct call *call, struct byte_queue *out)
 {
-    return complete(call, out, call->command->run);
+    return complete(call, out, function_of(call));
+}
+
+bool call_apply(struct call *call, struct byte_queue *out)
+{
+    command_function *run = call->command->run;
+    bool is_done = attempt(call, out, run);
+    if (UNLIKELY(!is_done)) {
+        is_done = retry(call, out, run);
+        call->has_quota_room = false;
+        call->wanted_growth = 0;
+    }
+    return is_done && !call->reply.is_error;
 }
 
 bool call_execute(struct call *call, struct byte_queue *out)

@@ -23,5 +23,8 @@ static inline void call_prepare(struct call *call, const struct route *route,
 bool call_execute(struct call *call, struct byte_queue *out);
 // The same, for a command that has been checked.
 bool call_run(struct call *call, struct byte_queue *out);
+// Runs a write that came from another node, whose reply is short. It is neither counted nor
+// recorded. False if it failed, and so changed nothing.
+bool call_apply(struct call *call, struct byte_queue *out);
 // The error for a call whose buffers cannot be had at all.
 void call_fail_buffers(struct call *call, struct byte_queue *out);

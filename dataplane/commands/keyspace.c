@@ -10,13 +10,21 @@
 #define SCAN_MAX_COUNT 16384
 #define BUCKETS_PER_COUNT 10
 #define RANDOM_KEY_TRIES 1000
+#define RANDOM_KEY_CLUSTER_TRIES 32 // each adds up the counts of all slots
+#define RANDOM_ENTRY_TRIES 64
 
 _Static_assert(SCAN_MAX_COUNT + 2 * INDEX_SEGMENT_SLOTS <= FOUND_CAPACITY, "a page must fit");
 
-static bool is_sought(const struct store *store, const struct entry *entry,
+static bool is_counted(const struct keyspace *keyspace, const struct entry *entry)
+{
+    return store_leads(keyspace->store, entry) && !keyspace_is_void(keyspace, entry);
+}
+
+static bool is_sought(const struct keyspace *keyspace, const struct entry *entry,
                       const struct scan_options *options)
 {
-    return !store_has_expired(store, entry) && scan_matches(options, entry_key(entry)) &&
+    return !store_has_expired(keyspace->store, entry) && is_counted(keyspace, entry) &&
+           scan_matches(options, entry_key(entry)) &&
            (options->type.data == NULL ||
             bytes_are_word(options->type, value_type_name(entry->type)));
 }
@@ -59,7 +67,7 @@ static uint64_t find_page(const struct call *call, uint64_t start,
         struct entry **listed = found + *count;
         size_t listed_count = index_scan(&keyspace->index, &places[core], listed);
         for (size_t i = 0; i < listed_count; i++) {
-            if (is_sought(keyspace->store, listed[i], options))
+            if (is_sought(keyspace, listed[i], options))
                 found[(*count)++] = listed[i];
         }
         seen += listed_count;
@@ -102,7 +110,7 @@ static size_t find_all(const struct call *call, struct entry **found, struct rep
             struct entry *listed[INDEX_SEGMENT_SLOTS];
             size_t listed_count = index_list(&keyspace->index, segment, listed);
             for (size_t i = 0; i < listed_count; i++) {
-                if (!is_sought(keyspace->store, listed[i], &options))
+                if (!is_sought(keyspace, listed[i], &options))
                     continue;
                 if (count < FOUND_CAPACITY)
                     found[count] = listed[i];
@@ -128,30 +136,51 @@ static void run_keys(struct call *call)
         find_all(call, found, &call->reply);
 }
 
-// Each store is as likely as its share of the keys, of which there are some.
+// Each store is as likely as its share of the keys. NULL if there are none.
 static struct keyspace *random_keyspace(const struct call *call)
 {
     const struct server *server = call->server;
-    size_t rank =
-        random_below(&server->stores[0]->random, server_key_count(server, call->session->tenant));
-    unsigned core = 0;
-    for (; rank >= call_keyspace(call, core)->index.count; core++)
-        rank -= call_keyspace(call, core)->index.count;
-    return call_keyspace(call, core);
+    struct keyspace *chosen = NULL;
+    size_t total = 0;
+    for (unsigned core = 0; core < server->core_count; core++) {
+        size_t count = keyspace_led_count(call_keyspace(call, core));
+        total += count;
+        if (count > 0 && random_below(&server->stores[0]->random, total) < count)
+            chosen = call_keyspace(call, core);
+    }
+    return chosen;
+}
+
+// Where nearly all keys are other nodes', it takes the next of its own.
+static struct entry *random_counted_entry(struct keyspace *keyspace)
+{
+    for (unsigned tries = 0; tries < RANDOM_ENTRY_TRIES; tries++) {
+        struct entry *entry = keyspace_random_entry(keyspace);
+        if (is_counted(keyspace, entry))
+            return entry;
+    }
+    for (uint64_t place = random_next(&keyspace->store->random);;) {
+        struct entry *entries[INDEX_BUCKET_SLOTS];
+        for (size_t i = index_sample(&keyspace->index, &place, entries); i-- > 0;) {
+            if (is_counted(keyspace, entries[i]))
+                return entries[i];
+        }
+    }
 }
 
 static void run_randomkey(struct call *call)
 {
+    struct keyspace *keyspace = random_keyspace(call);
     // Past the limit, a key that has just expired is a better answer than a stalled node.
-    for (unsigned tries = 1; server_key_count(call->server, call->session->tenant) > 0; tries++) {
-        struct keyspace *keyspace = random_keyspace(call);
-        struct key key = keyspace_key_of(keyspace, keyspace_random_entry(keyspace));
-        if (tries < RANDOM_KEY_TRIES)
+    for (unsigned tries = 1; keyspace != NULL; tries++) {
+        struct key key = keyspace_key_of(keyspace, random_counted_entry(keyspace));
+        if (tries < (call->server->journal ? RANDOM_KEY_CLUSTER_TRIES : RANDOM_KEY_TRIES))
             key_find(&key, KEY_PEEK);
         if (key.entry != NULL) {
             reply_bulk(&call->reply, key.name);
             return;
         }
+        keyspace = random_keyspace(call);
     }
     reply_null(&call->reply);
 }

@@ -3,6 +3,7 @@
 
 #include "api/settings.h"
 #include "api/slot.h"
+#include "commands/journal.h"
 #include "commands/passwords.h"
 #include "commands/session.h"
 #include "commands/slowlog.h"
@@ -50,6 +51,7 @@ struct server {
     unsigned core_count;
     uint64_t seed; // of every store's index
     struct settings *settings;
+    struct journal *journal;
     struct store *stores[SETTINGS_MAX_CORES];
     struct command_table commands;
     int64_t started_ms;
@@ -82,11 +84,11 @@ static inline store_set server_all_stores(const struct server *server)
     return UINT64_MAX >> (64 - server->core_count);
 }
 
-// All stores are held.
+// In a cluster, only those of the slots that the node leads. All stores are held.
 static inline size_t server_key_count(const struct server *server, unsigned tenant)
 {
     size_t count = 0;
     for (unsigned core = 0; core < server->core_count; core++)
-        count += server->stores[core]->keyspaces[tenant].index.count;
+        count += keyspace_led_count(&server->stores[core]->keyspaces[tenant]);
     return count;
 }

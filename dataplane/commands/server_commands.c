@@ -25,8 +25,12 @@ static void run_flush(struct call *call)
         call_fail(call, ERROR_SYNTAX);
         return;
     }
-    for (unsigned core = 0; core < call->server->core_count; core++)
-        keyspace_flush(call_keyspace(call, core));
+    if (call->server->journal == NULL) {
+        for (unsigned core = 0; core < call->server->core_count; core++)
+            keyspace_flush(call_keyspace(call, core));
+    } else if (!call->server->journal->flush(call)) {
+        return;
+    }
     reply_ok(&call->reply);
 }
 

@@ -47,10 +47,41 @@ unsigned tenant_find(const struct tenant_table *table, struct bytes name)
     return compare_name(&table->all[TENANT_DEFAULT], name) == 0 ? TENANT_DEFAULT : TENANT_NONE;
 }
 
+unsigned tenant_number_for(const struct tenant_table *table, struct bytes name, uint64_t generation)
+{
+    unsigned free = table->numbers_used;
+    for (unsigned number = table->numbers_used - 1; number > TENANT_DEFAULT; number--) {
+        const struct tenant *tenant = &table->all[number];
+        if (tenant->is_guest && tenant->spec.generation == generation &&
+            compare_name(tenant, name) == 0)
+            return number;
+        if (tenant->spec.name[0] == '\0')
+            free = number;
+    }
+    return free;
+}
+
+unsigned tenant_adopt(struct tenant_table *table, struct bytes name, uint64_t generation,
+                      uint64_t now_ns)
+{
+    lock_take(&table->lock);
+    unsigned number = tenant_number_for(table, name, generation);
+    if (number != TENANT_NONE && !table->all[number].is_guest) {
+        struct tenant *tenant = &table->all[number];
+        memcpy(tenant->spec.name, name.data, name.length);
+        tenant->spec.generation = generation;
+        tenant->is_guest = true;
+        tenant->adopted_ns = now_ns;
+        table->numbers_used = MAX(table->numbers_used, number + 1);
+    }
+    lock_release(&table->lock);
+    return number;
+}
+
 bool tenant_identify(struct tenant_table *table, unsigned number, struct tenant_spec *spec)
 {
     lock_take(&table->lock);
-    *spec = table->all[number].spec;
+    *spec = table->all[number].is_guest ? (struct tenant_spec){0} : table->all[number].spec;
     lock_release(&table->lock);
     return spec->name[0] != '\0';
 }

@@ -24,6 +24,10 @@ struct tenant {
     _Atomic uint32_t rate_epoch; // rises after `rate` changes
     _Atomic bool is_read_only;
 
+    // Guarded by the table's lock. See tenant_adopt.
+    bool is_guest;
+    uint64_t adopted_ns;
+
     _Alignas(CACHE_LINE) _Atomic uint64_t sessions; // the number is not reused until there are none
     _Atomic uint64_t connections;                   // the sessions that are not exempt
     _Atomic uint64_t logins;
@@ -69,6 +73,16 @@ bool default_may_be_open(const struct settings *settings, unsigned tenant_count)
 unsigned tenant_find(const struct tenant_table *table, struct bytes name);
 // Where in `by_name` that name is, or belongs.
 unsigned tenant_place(const struct tenant_table *table, struct bytes name);
+
+// Another node may send keys of a tenant before this one is told of it. They are kept under a
+// guest: a number that tenant_find does not give, until a list of tenants has that name and
+// generation. Returns the guest, which may be new, or TENANT_NONE if there is no number for it.
+// Hold any store, and not the table's lock.
+unsigned tenant_adopt(struct tenant_table *table, struct bytes name, uint64_t generation,
+                      uint64_t now_ns);
+// That guest, or else the first free number, or else TENANT_NONE. Hold the table's lock.
+unsigned tenant_number_for(const struct tenant_table *table, struct bytes name,
+                           uint64_t generation);
 
 // Any thread may call these two. The first returns false if the number is free.
 bool tenant_identify(struct tenant_table *table, unsigned number, struct tenant_spec *spec);

@@ -55,18 +55,25 @@ static void run_lfanout(struct call *call)
     unsigned reach = (side == LEFT ? REACH_LEFT : REACH_RIGHT) | (cap > 0 ? REACH_TRIM : 0);
     uint32_t max_length = cap > 0 ? MIN(cap, LIST_MAX_LENGTH) : LIST_MAX_LENGTH;
 
+    const struct journal *journal = call->server->journal;
+    struct fanout fanout = {&element, side, max_length, 0};
     int64_t pushed = 0;
     struct key_walk walk;
     key_walk_start(&walk, call, FANOUT_FIRST_KEY, 1, call->argc - FANOUT_FIRST_KEY, reach);
     for (struct key *key; (key = key_walk_next(&walk, KEY_WRITE)) != NULL;) {
+        if (UNLIKELY(journal != NULL) && key->entry == NULL)
+            journal->fanned_out(call, key, &fanout);
         if (key->entry == NULL || key->entry->type != TYPE_LIST ||
             (UNLIKELY(!arena_reserve(&key->store->arena, push_room)) &&
              !make_room_for(call, key, push_room)))
             continue;
         struct rope list = list_of_key(key);
+        fanout.old_length = list_length(&list);
         list_push_capped(&list, side, &element, max_length);
         key_changed(key);
         pushed++;
+        if (UNLIKELY(journal != NULL))
+            journal->fanned_out(call, key, &fanout);
     }
     reply_integer(&call->reply, pushed);
 }

@@ -24,6 +24,9 @@ static void run_queued(struct call *call)
     session->may_pause = false;
     session->transaction.is_running = true;
 
+    const struct journal *journal = call->server->journal;
+    if (journal != NULL)
+        journal->open_group(call);
     struct call inner = *call;
     while (session->transaction.count > 0) {
         struct parsed_request request = transaction_take(&session->transaction, call->exec_space);
@@ -33,6 +36,8 @@ static void run_queued(struct call *call)
         if (!call_run(&inner, out))
             call_fail_buffers(&inner, out);
     }
+    if (journal != NULL)
+        journal->close_group(call);
     session->may_pause = may_pause;
     reply_open(&call->reply, out, session->protocol);
 }

@@ -147,6 +147,16 @@ struct gate {
     struct rte_ring *inbox; // of batches; only the holder of `lock` takes from it
 };
 
+// When the loop last worked, and what it has to come back to.
+struct pace {
+    int64_t unix_offset_ns;
+    uint64_t last_work_ns;
+    uint64_t next_tick_ns;
+    uint64_t next_chore_ns;
+    bool store_has_work;
+    bool store_has_chores;
+};
+
 struct core {
     struct stream_handler handler;
     struct transport *transport;
@@ -165,6 +175,7 @@ struct core {
     store_set held;
     uint64_t now_ns;
     int64_t now_ms; // Unix time
+    struct pace pace;
 
     struct client_queue ready;
     struct client_queue waiting;

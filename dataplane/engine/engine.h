@@ -23,6 +23,10 @@ void engine_publish_map(struct engine *engine, const struct cluster_map *old,
                         const struct cluster_map *map);
 // Runs one core's loop on the calling thread until engine_stop, then aborts that core's streams.
 void engine_run(struct engine *engine, unsigned index);
+// The same in parts, for a simulation. A step is one turn of the loop, and true if it found work.
+void engine_begin(struct engine *engine, unsigned index);
+bool engine_step(struct engine *engine, unsigned index);
+void engine_end(struct engine *engine, unsigned index);
 // Safe from any thread and from a signal handler.
 void engine_stop(struct engine *engine);
 // Streams that are still closing hold the engine's buffers, so destroy the transports first.

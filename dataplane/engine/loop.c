@@ -19,15 +19,6 @@
 #define SLEEP_NS (100 * NS_PER_MS)
 #define SLEEP_WITH_CHORES_NS (5 * NS_PER_MS)
 
-struct pace {
-    int64_t unix_offset_ns;
-    uint64_t last_work_ns;
-    uint64_t next_tick_ns;
-    uint64_t next_chore_ns;
-    bool store_has_work;
-    bool store_has_chores;
-};
-
 // Returns how long it has been since the clock was last read.
 static uint64_t read_clock(struct core *core, const struct pace *pace)
 {
@@ -123,47 +114,70 @@ static bool serve_role(struct core *core)
     return core->role->ops->poll(core->role) || map != NULL;
 }
 
-void engine_run(struct engine *engine, unsigned index)
+void engine_begin(struct engine *engine, unsigned index)
 {
     struct core *core = engine->cores[index];
-    struct transport *transport = core->transport;
-    struct pace pace = {0};
-    follow_unix_time(&pace);
-    read_clock(core, &pace);
-    while (!atomic_load_explicit(&engine->stopping, memory_order_relaxed)) {
-        uint64_t start_ns = core->now_ns;
-        observe_serve(core);
-        bool worked = transport->ops->poll(transport, core->now_ns);
-        // A cluster's nodes renew their leases all the time, which is no reason to stay awake.
-        if (core->guards && core->now_ns - pace.last_work_ns >= YIELD_NS)
-            worked = false;
-        worked |= clients_wake_waiting(core);
-        worked |= throttles_poll(core);
-        worked |= handover_serve(core);
-        if (round_is_due(core)) {
-            serve(core, &pace);
-            worked = true;
-        }
-        if (core->role != NULL)
-            worked |= serve_role(core);
-        transport->ops->flush(transport, core->now_ns);
+    follow_unix_time(&core->pace);
+    read_clock(core, &core->pace);
+}
 
-        if (pace.store_has_work || core->now_ns >= pace.next_tick_ns || core->shared->has_killed) {
-            read_clock(core, &pace);
-            maintain(core, &pace);
-            end_slice(core, &pace);
-            transport->ops->flush(transport, core->now_ns);
-        }
-        if (!worked && !pace.store_has_work)
-            rest(core, &pace);
-        read_clock(core, &pace);
-        if (worked) {
-            pace.last_work_ns = core->now_ns;
-            counter_add(&core->shared->statistics.busy_ns, core->now_ns - start_ns);
-        }
+ALWAYS_INLINE bool take_turn(struct core *core)
+{
+    struct transport *transport = core->transport;
+    struct pace *pace = &core->pace;
+    uint64_t start_ns = core->now_ns;
+    observe_serve(core);
+    bool worked = transport->ops->poll(transport, core->now_ns);
+    // A cluster's nodes renew their leases all the time, which is no reason to stay awake.
+    if (core->guards && core->now_ns - pace->last_work_ns >= YIELD_NS)
+        worked = false;
+    worked |= clients_wake_waiting(core);
+    worked |= throttles_poll(core);
+    worked |= handover_serve(core);
+    if (round_is_due(core)) {
+        serve(core, pace);
+        worked = true;
     }
+    if (core->role != NULL)
+        worked |= serve_role(core);
+    transport->ops->flush(transport, core->now_ns);
+
+    if (pace->store_has_work || core->now_ns >= pace->next_tick_ns || core->shared->has_killed) {
+        read_clock(core, pace);
+        maintain(core, pace);
+        end_slice(core, pace);
+        transport->ops->flush(transport, core->now_ns);
+    }
+    if (!worked && !pace->store_has_work)
+        rest(core, pace);
+    read_clock(core, pace);
+    if (worked) {
+        pace->last_work_ns = core->now_ns;
+        counter_add(&core->shared->statistics.busy_ns, core->now_ns - start_ns);
+    }
+    return worked || pace->store_has_work;
+}
+
+bool engine_step(struct engine *engine, unsigned index)
+{
+    struct core *core = engine->cores[index];
+    read_clock(core, &core->pace);
+    return take_turn(core);
+}
+
+void engine_end(struct engine *engine, unsigned index)
+{
+    struct core *core = engine->cores[index];
     clients_abort_all(core);
     if (core->role != NULL)
         core->role->ops->stop(core->role);
-    transport->ops->flush(transport, core->now_ns);
+    core->transport->ops->flush(core->transport, core->now_ns);
+}
+
+void engine_run(struct engine *engine, unsigned index)
+{
+    engine_begin(engine, index);
+    while (!atomic_load_explicit(&engine->stopping, memory_order_relaxed))
+        take_turn(engine->cores[index]);
+    engine_end(engine, index);
 }

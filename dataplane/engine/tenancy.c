@@ -2,9 +2,12 @@
 
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "engine/core.h"
 
 #define POLL_US 200
+// A list that lacks a guest may be older than that tenant, but not by this much.
+#define GUEST_GRACE_NS (10 * NS_PER_SECOND)
 
 static void hold_all(struct engine *engine)
 {
@@ -132,14 +135,35 @@ static void remove_missing(struct engine *engine, const struct tenant_list *list
         erase(engine, number);
 }
 
+static void remove_guests(struct engine *engine, uint64_t adopted_before_ns)
+{
+    struct tenant_table *table = &engine->server.tenants;
+    struct tenant_set guests = {0};
+    hold_all(engine);
+    for (unsigned number = 1; number < table->numbers_used; number++) {
+        if (table->all[number].is_guest && table->all[number].adopted_ns < adopted_before_ns) {
+            table->all[number].is_guest = false;
+            tenant_set_add(&guests, number);
+        }
+    }
+    release_all(engine);
+    FOR_EACH_TENANT (number, &guests)
+        erase(engine, number);
+}
+
 static void add(struct engine *engine, const struct tenant_spec *spec)
 {
     struct tenant_table *table = &engine->server.tenants;
-    unsigned number = 1;
-    while (table->all[number].spec.name[0] != '\0')
-        number++;
-    unsigned place = tenant_place(table, bytes_of_text(spec->name));
-    hold_all(engine);
+    struct bytes name = bytes_of_text(spec->name);
+    unsigned place = tenant_place(table, name);
+    unsigned number;
+    for (hold_all(engine);
+         (number = tenant_number_for(table, name, spec->generation)) == TENANT_NONE;
+         hold_all(engine)) {
+        release_all(engine);
+        remove_guests(engine, UINT64_MAX);
+    }
+    table->all[number].is_guest = false;
     set_spec(&engine->server, number, spec);
     memmove(&table->by_name[place + 1], &table->by_name[place],
             (table->count++ - place) * sizeof(*table->by_name));
@@ -179,6 +203,7 @@ void engine_apply_tenants(struct engine *engine, const struct tenant_list *list)
         release_all(engine);
     }
     kill_sessions(engine, &locked_out, false);
+    remove_guests(engine, MAX(clock_monotonic_ns(), GUEST_GRACE_NS) - GUEST_GRACE_NS);
     table->is_default_open = is_open;
 }
 

@@ -16,7 +16,7 @@
 #define ENTRY_MAX_OVERHEAD 20
 #define ENTRY_LONG_LENGTHS 127
 #define ENTRY_VALUE_BITS 12 // of the long value length
-#define ENTRY_HEAT_BITS 11
+#define ENTRY_HEAT_BITS 10
 
 #define NO_EXPIRY INT64_C(-1)
 
@@ -35,7 +35,8 @@ struct entry {
     uint32_t rooted : 1;
     uint32_t expires : 1;
     uint32_t type : 3;
-    uint32_t pinned : 1; // spared by eviction
+    uint32_t pinned : 1;     // spared by eviction
+    uint32_t generation : 1; // the observer's
     uint32_t heat : ENTRY_HEAT_BITS;
     arena_ref root[];
 };

@@ -10,7 +10,7 @@ void key_pin(const struct key *key, size_t bytes)
 {
     struct store *store = key->store;
     struct entry *entry = index_find(&key->keyspace->index, key->hash, key->name);
-    if (entry == NULL || entry->pinned)
+    if (entry == NULL || entry->pinned || keyspace_is_void(key->keyspace, entry))
         return;
     entry->pinned = true;
     store->pinner = key->keyspace;
@@ -35,10 +35,8 @@ void keyspace_drop(struct keyspace *keyspace, struct entry *entry)
 {
     struct store *store = keyspace->store;
     struct arena_account *current = store->arena.account;
-    struct keyspace_totals *totals = &keyspace->totals;
-    counter_add(store_has_expired(store, entry) ? &totals->expired : &totals->evicted, 1);
     struct key key = keyspace_key_of(keyspace, entry);
-    key_remove(&key);
+    key_drop(&key);
     store->arena.account = current;
 }
 
@@ -52,7 +50,9 @@ static unsigned eviction_rank(const struct keyspace *keyspace, const struct entr
 {
     if (entry->pinned)
         return 0;
-    return store_has_expired(keyspace->store, entry)
+    bool has_expired =
+        store_has_expired(keyspace->store, entry) && entry_expiry(entry) != EXPIRY_UNFINISHED;
+    return has_expired || keyspace_is_void(keyspace, entry)
                ? UINT32_MAX
                : 1 + heat_coldness(entry, keyspace_heat_clock(keyspace));
 }

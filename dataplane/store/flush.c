@@ -93,6 +93,8 @@ void keyspace_flush(struct keyspace *keyspace)
 {
     struct store *store = keyspace->store;
     keyspace->flush_count++;
+    if (store->observer != NULL)
+        store->observer->reset(store->observer, keyspace);
     if (store->stager == keyspace) {
         keyspace_enter(keyspace);
         node_discard(&store->arena, store->staged);

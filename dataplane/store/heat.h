@@ -9,7 +9,7 @@
 
 #include "store/entry.h"
 
-#define HEAT_TICKS_PER_TURNOVER 64
+#define HEAT_TICKS_PER_TURNOVER 32
 #define HEAT_PER_READ (HEAT_TICKS_PER_TURNOVER / 4U)
 #define HEAT_MAX_LEAD (HEAT_TICKS_PER_TURNOVER * 4U)
 

@@ -34,11 +34,16 @@ static void piece_moved(void *context, enum arena_family family, void *from, voi
     }
 }
 
+static bool purge(struct store *store, bool must_pay)
+{
+    return store->observer != NULL && store->observer->purge(store->observer, must_pay);
+}
+
 // One step that loses no key. False if there is none to take.
 static bool tidy(struct store *store)
 {
     return store_collect(store) || arena_compact(&store->arena, piece_moved, store) ||
-           store_free_flushed(store);
+           store_free_flushed(store) || purge(store, true);
 }
 
 // The next segment that may have expired keys, or NULL. Keyspaces take turns.
@@ -74,7 +79,7 @@ static bool sweep(struct store *store)
     size_t expired = 0;
     segment->earliest_expiry = INT64_MAX;
     for (size_t i = 0; i < count; i++) {
-        if (store_has_expired(store, entries[i]))
+        if (store_has_expired(store, entries[i]) && store_leads(store, entries[i]))
             entries[expired++] = entries[i];
         else if (entries[i]->expires)
             segment->earliest_expiry = MIN(segment->earliest_expiry, entry_expiry(entries[i]));
@@ -154,6 +159,7 @@ bool store_maintain(struct store *store, bool may_evict)
     for (int i = 0; i < FLUSHED_SLICES; i++)
         store_free_flushed(store);
     bool more = may_evict && quotas_maintain(store);
+    more |= purge(store, false);
     more |= keep_room(store, may_evict);
     if (store->expiring_count > 0 && store->now_ms >= store->next_sweep_ms) {
         bool found_many = sweep(store);

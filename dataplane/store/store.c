@@ -40,10 +40,16 @@ struct entry *keyspace_random_entry(struct keyspace *keyspace)
     return NULL;
 }
 
-void key_expire(struct key *key)
+void key_drop(struct key *key)
 {
+    struct store *store = key->store;
+    struct keyspace_totals *totals = &key->keyspace->totals;
+    if (!keyspace_is_void(key->keyspace, key->entry)) {
+        counter_add(store_has_expired(store, key->entry) ? &totals->expired : &totals->evicted, 1);
+        if (store->observer != NULL)
+            store->observer->drop(store->observer, key);
+    }
     key_remove(key);
-    counter_add(&key->keyspace->totals.expired, 1);
 }
 
 // What an entry is to become.
@@ -85,6 +91,10 @@ static struct entry *renew_entry(struct key *key, struct shape shape)
                    keyspace->tenant != TENANT_DEFAULT;
     bool expires = shape.expiry != NO_EXPIRY;
     size_t header = sizeof(uint32_t) * (1 + shape.rooted + is_long + 2 * expires);
+    unsigned generation = 0;
+    if (UNLIKELY(store->observer != NULL))
+        generation =
+            old ? old->generation : store->observer->enter(store->observer, keyspace, key->name);
     struct entry *entry =
         arena_alloc(&store->arena, ARENA_ENTRY, header + key->name.length + shape.value_length);
     *entry = (struct entry){
@@ -93,6 +103,7 @@ static struct entry *renew_entry(struct key *key, struct shape shape)
         .rooted = shape.rooted,
         .expires = expires,
         .type = shape.type,
+        .generation = generation,
         .heat = old ? old->heat : keyspace_heat_clock(keyspace),
     };
     if (shape.rooted)
@@ -198,6 +209,8 @@ void key_set_expiry(struct key *key, int64_t expiry)
 
 void key_remove(struct key *key)
 {
+    if (UNLIKELY(key->store->observer != NULL))
+        key->store->observer->leave(key->store->observer, key);
     key_changed(key);
     keyspace_enter(key->keyspace);
     count_expiring(key->keyspace, -key->entry->expires);

@@ -9,6 +9,7 @@
 #include "store/heat.h"
 #include "store/index.h"
 #include "store/node.h"
+#include "store/observer.h"
 #include "store/watch.h"
 
 #define STORE_MAX_FLUSHED 64
@@ -24,7 +25,7 @@ struct keyspace_totals {
 struct quota_share {
     uint64_t limit;         // 0 for none
     uint64_t next_review;   // of the account's allocated_bytes
-    unsigned heat_clock;    // ticks 64 times while a quota's worth is written
+    unsigned heat_clock;    // ticks 32 times while a quota's worth is written
     struct counter coldest; // 1 + the heat of the last key offered for eviction; 0 before any
     struct counter staged;  // bytes of a copy under way, which do not count yet
 };
@@ -33,6 +34,7 @@ struct keyspace {
     _Alignas(CACHE_LINE) struct index index;
     struct store *store;
     unsigned tenant;
+    uint32_t void_count; // keys of emptied slots, which count as missing until they are removed
     struct watch_table watches;
     struct keyspace_totals totals;
     struct quota_share quota;
@@ -52,8 +54,9 @@ struct flushed_keys {
 
 struct store {
     int64_t now_ms;
-    unsigned heat_clock; // ticks 64 times while an arena's worth is written
+    unsigned heat_clock; // ticks 32 times while an arena's worth is written
     unsigned heat_shift;
+    struct store_observer *observer;
     uint64_t seed;
     size_t expiring_count;
     uint64_t random;
@@ -113,6 +116,24 @@ static inline bool store_has_expired(const struct store *store, const struct ent
     return entry->expires && entry_expiry(entry) < store->now_ms;
 }
 
+static inline bool keyspace_is_void(const struct keyspace *keyspace, const struct entry *entry)
+{
+    const struct store_observer *observer = keyspace->store->observer;
+    return UNLIKELY(keyspace->void_count > 0) && observer->is_void(observer, keyspace, entry);
+}
+
+// Whether the key is this node's to list and to expire.
+static inline bool store_leads(const struct store *store, const struct entry *entry)
+{
+    return store->observer == NULL || store->observer->leads(store->observer, entry);
+}
+
+static inline size_t keyspace_led_count(const struct keyspace *keyspace)
+{
+    const struct store_observer *observer = keyspace->store->observer;
+    return observer != NULL ? observer->count_led(observer, keyspace) : keyspace->index.count;
+}
+
 // The first tenant from that number on that may have keys here; TENANT_MAX_COUNT if there is none.
 static inline unsigned store_next_tenant(const struct store *store, unsigned from)
 {
@@ -168,7 +189,8 @@ enum key_use {
     KEY_WRITE,
 };
 
-void key_expire(struct key *key);
+// Removes a key that is void or has expired, or else evicts it.
+void key_drop(struct key *key);
 
 // Sets key->entry, and removes the key if it has expired.
 ALWAYS_INLINE void key_find(struct key *key, enum key_use use)
@@ -179,8 +201,9 @@ ALWAYS_INLINE void key_find(struct key *key, enum key_use use)
     if (UNLIKELY(key->entry == NULL || key->guess.version != keyspace->index.version ||
                  !entry_has_key(key->entry, key->name)))
         key->entry = index_find(&keyspace->index, key->hash, key->name);
-    if (key->entry != NULL && UNLIKELY(store_has_expired(key->store, key->entry)))
-        key_expire(key);
+    if (key->entry != NULL && UNLIKELY(store_has_expired(key->store, key->entry) ||
+                                       keyspace_is_void(keyspace, key->entry)))
+        key_drop(key);
     if (use == KEY_READ)
         counter_add(key->entry ? &keyspace->totals.hits : &keyspace->totals.misses, 1);
     if (key->entry != NULL && use != KEY_PEEK)

@@ -1,0 +1,7 @@
+effects = declare_dependency(
+  dependencies: engine,
+  link_with: static_library('effects',
+    files('census.c', 'effect_apply.c', 'effect_build.c', 'effect_copy.c', 'effect_follow.c',
+          'effect_forms.c', 'effect_piece.c', 'effect_record.c', 'effect_rules.c', 'effect_step.c',
+          'effect_writer.c', 'effects.c'),
+    dependencies: engine))
