@@ -40,7 +40,7 @@ subdir('dataplane/replica')
 
 subdir('drivers')
 subdir('dataplane/admin')
-programs += {'shrike': {'sources': node_sources, 'dependencies': [admin, drivers, engine, proxy]}}
+programs += {'shrike': {'sources': node_sources, 'dependencies': [admin, drivers, engine, proxy, replica]}}
 
 subdir('control')
 

@@ -13,6 +13,7 @@
 #include "engine/engine.h"
 #include "engine/tenancy.h"
 #include "proxy/proxy.h"
+#include "replica/replica.h"
 
 #define MB (UINT64_C(1) << 20)
 #define EXIT_USAGE 2
@@ -52,6 +53,11 @@ static struct engine *engine_create_within(struct settings *settings, const stru
     return engine_create(settings, settings->memory - taken, driver->transports, failure);
 }
 
+static void fill_report(void *replica, struct cluster_report *report)
+{
+    replica_report(replica, report);
+}
+
 // Before the engine, which takes the memory that is left.
 static bool role_create(struct admin *admin, struct failure *failure)
 {
@@ -63,18 +69,24 @@ static bool role_create(struct admin *admin, struct failure *failure)
         return fail_with(failure, "cannot get memory for the cluster's map: lower --memory");
     if (settings->role == ROLE_PROXY)
         return (admin->proxy = proxy_create(settings, admin->membership, failure)) != NULL;
-    return true;
+    admin->reporter = replica_create(settings, admin->membership);
+    admin->fill_report = fill_report;
+    return admin->reporter != NULL ||
+           fail_with(failure, "cannot get memory for replication: lower --memory");
 }
 
 static void role_attach(const struct admin *admin)
 {
     if (admin->proxy != NULL)
         proxy_attach(admin->proxy, admin->engine);
+    if (admin->reporter != NULL)
+        replica_attach(admin->reporter, admin->engine);
 }
 
 static void role_destroy(const struct admin *admin)
 {
     proxy_destroy(admin->proxy);
+    replica_destroy(admin->reporter);
     membership_destroy(admin->membership);
 }
 

@@ -5,3 +5,9 @@ effects = declare_dependency(
           'effect_forms.c', 'effect_piece.c', 'effect_record.c', 'effect_rules.c', 'effect_step.c',
           'effect_writer.c', 'effects.c'),
     dependencies: engine))
+
+replica_sources = files('admission.c', 'channel.c', 'feed.c', 'following.c', 'frame.c', 'holding.c',
+  'intake.c', 'leading.c', 'log.c', 'plans.c', 'replica.c', 'report.c', 'transfer.c')
+replica = declare_dependency(
+  dependencies: [effects, peer],
+  link_with: static_library('replica', replica_sources, dependencies: [effects, peer]))

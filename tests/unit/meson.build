@@ -7,6 +7,7 @@ unit_tests = {
   'command_table': [commands],
   'decimal': [base],
   'real': [resp, libm],
+  'frame': [replica],
   'id_text': [resp],
   'reply_reader': [resp],
   'workload': [workloads],

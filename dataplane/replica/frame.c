@@ -1,0 +1,89 @@
+#include "replica/frame.h"
+
+#include <sys/param.h>
+
+#define MAX_LIST (SLOT_COUNT * sizeof(uint16_t))
+
+static bool is_list_after(size_t length, size_t head)
+{
+    return length >= head && length - head <= MAX_LIST && length % sizeof(uint16_t) == 0;
+}
+
+static bool is_sound(struct frame_header header)
+{
+    switch (header.type) {
+    case FRAME_HELLO:
+        return header.length == sizeof(struct hello);
+    case FRAME_DATA:
+        return header.length <= FRAME_MAX_LENGTH;
+    case FRAME_PING:
+        return is_list_after(header.length, sizeof(struct ping));
+    case FRAME_ACK:
+        return header.length == sizeof(uint64_t);
+    case FRAME_STATUS:
+        return is_list_after(header.length, sizeof(struct status));
+    case FRAME_DOUBT:
+    case FRAME_UNKNOWN:
+        return header.length == 0;
+    default:
+        return false;
+    }
+}
+
+static struct bytes take(struct frame_reader *reader, struct bytes *input, size_t up_to)
+{
+    struct bytes piece = {input->data, MIN(input->length, up_to - reader->taken)};
+    *input = bytes_after(*input, piece.length);
+    reader->taken += piece.length;
+    return piece;
+}
+
+enum frame_status frame_read(struct frame_reader *reader, struct bytes *input, struct bytes *piece)
+{
+    *piece = BYTES("");
+    if (reader->taken < sizeof(reader->header)) {
+        char *to = (char *)&reader->header + reader->taken;
+        bytes_copy(to, take(reader, input, sizeof(reader->header)));
+        if (reader->taken < sizeof(reader->header))
+            return FRAME_INCOMPLETE;
+    }
+    if (!is_sound(reader->header))
+        return FRAME_MALFORMED;
+    size_t total = sizeof(reader->header) + reader->header.length;
+    *piece = take(reader, input, total);
+    if (reader->taken < total)
+        return FRAME_INCOMPLETE;
+    reader->taken = 0;
+    return FRAME_WHOLE;
+}
+
+static bool write_header(struct byte_queue *out, enum frame_type type, size_t length)
+{
+    struct frame_header header = {type, length};
+    return byte_queue_append(out, (struct bytes){(const char *)&header, sizeof(header)});
+}
+
+bool frame_write(struct byte_queue *out, enum frame_type type, struct bytes payload)
+{
+    struct byte_mark start = byte_queue_mark(out);
+    if (write_header(out, type, payload.length) && byte_queue_append(out, payload))
+        return true;
+    byte_queue_rewind(out, start);
+    return false;
+}
+
+bool frame_write_data(struct byte_queue *out, struct byte_cursor *log, size_t length)
+{
+    struct byte_mark start = byte_queue_mark(out);
+    if (write_header(out, FRAME_DATA, length) && byte_queue_append_from(out, log, length))
+        return true;
+    byte_queue_rewind(out, start);
+    return false;
+}
+
+bool record_is_sound(const struct record_header *header)
+{
+    if (header->slot >= SLOT_COUNT || header->type < RECORD_WRITE || header->type > RECORD_COPY_END)
+        return false;
+    return header->type < RECORD_CLAIM || header->length == sizeof(struct claim);
+}
