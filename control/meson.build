@@ -1,6 +1,7 @@
 libevent = dependency('libevent')
 
 subdir('cluster')
+subdir('web')
 
 config_sources = files('config/change.c', 'config/edit.c', 'config/rewrite.c')
 config = declare_dependency(
@@ -12,7 +13,7 @@ daemon_sources = files(
   'daemon/dataplane.c', 'daemon/exchange.c', 'daemon/main.c', 'daemon/modules.c',
   'daemon/peers.c', 'daemon/status.c', 'daemon/timer.c', 'daemon/wire.c',
 )
-daemon_layers = [api, config, libevent, sodium]
+daemon_layers = [api, web, config, libevent, sodium]
 
 ctl_sources = files(
   'ctl/config.c', 'ctl/nodes.c', 'ctl/password.c', 'ctl/tenant.c', 'ctl/tenant_change.c',

@@ -28,6 +28,8 @@ static void print_status(json_t *status)
            ctl_integer(status, "max_clients"));
     printf("Requests   %lld\n", ctl_integer(status, "requests"));
     printf("Tenants    %lld\n", ctl_integer(status, "tenants"));
+    const char *http = ctl_text(status, "http");
+    printf("HTTP       %s\n", http[0] != '\0' ? http : "off");
     const char *config = ctl_text(status, "config");
     printf("Config     %s\n", config[0] != '\0' ? config : "none");
 }

@@ -18,6 +18,7 @@ struct control {
     // Each part's own state.
     struct dataplane *dataplane;
     struct peers *peers;
+    struct web *web;
     struct config *config;
 };
 
@@ -37,7 +38,8 @@ struct control_module {
 // clang-format off
 #define CONTROL_MODULES(X) \
     X(peers_module) \
-    X(config_module)
+    X(config_module) \
+    X(web_module)
 
 // clang-format on
 

@@ -51,3 +51,4 @@ const char *setting_nearest(const struct setting *rows, size_t count, struct byt
 bool configuration_read_text(struct configuration *configuration, struct bytes text,
                              struct failure *failure);
 bool settings_check_cluster(struct settings *settings, struct failure *failure);
+bool settings_check_http(struct settings *settings, struct failure *failure);

@@ -60,6 +60,10 @@ static const struct setting table[] = {
     {"runtime-dir", &setting_text, FIELD(runtime_dir), "FOLDER",
      .derived = "/run/shrike/ADDRESS:PORT for root",
      .help = "The folder for this node's control sockets."},
+    {"http", &setting_text, FIELD(http), "HOST:PORT", .derived = "127.0.0.1:9479, or a free port",
+     .help = "Where the control daemon serves its page, API and metrics; off for nowhere."},
+    {"http-token-file", &setting_text, FIELD(http_token_file), "FILE",
+     .help = "HTTP requests must carry the token in this file. Needed off loopback."},
 
     {"role", &setting_role, FIELD(role), "ROLE", .initial = "node",
      .help = "A node holds keys. A proxy holds none, and routes clients to a cluster's nodes."},

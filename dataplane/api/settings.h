@@ -13,6 +13,7 @@
 #define SETTINGS_MAX_SUBNETS 16
 #define SETTINGS_MAX_PASSWORD 512
 #define SETTINGS_MAX_VALUE 1024
+#define SETTINGS_HTTP_PORT 9479
 #define SETTINGS_MAX_SLOWLOG 1024
 #define SETTINGS_MAX_URLS 7
 #define SETTINGS_MAX_URL 144
@@ -52,6 +53,10 @@ struct settings {
     bool no_auth;
     bool verbose;
     char runtime_dir[SETTINGS_MAX_VALUE];
+    char http[SETTINGS_MAX_VALUE];
+    union endpoint http_endpoint; // from `http`
+    char http_token_file[SETTINGS_MAX_VALUE];
+    char http_token[SETTINGS_MAX_PASSWORD + 1]; // from that file; empty for none
 
     struct core_list cores;
     uint64_t memory;
@@ -99,6 +104,11 @@ static inline bool settings_are_exposed(const struct settings *settings)
 
 // How many connections to other boxes a core may open.
 size_t settings_links_per_core(const struct settings *settings);
+
+static inline bool settings_has_http(const struct settings *settings)
+{
+    return strcasecmp(settings->http, "off") != 0;
+}
 
 struct setting;
 

@@ -227,7 +227,7 @@ bool configuration_load(struct configuration *configuration,
     struct failure cause;
     return (check_network(settings, &cause) &&
             check_auth(configuration, source->is_second_reader, &cause) &&
-            settings_check_cluster(settings, &cause)) ||
+            settings_check_http(settings, &cause) && settings_check_cluster(settings, &cause)) ||
            fail_at_line(configuration, cause.text, failure);
 }
 
