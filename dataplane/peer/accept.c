@@ -46,6 +46,9 @@ static bool enter_tenant(struct core *core, struct session *session, const struc
     unsigned number = TENANT_DEFAULT;
     stores_hold(core, core_home(core) | session->transaction.stores);
     transaction_reset(core->server, session);
+    // As when the default user has just been shut out. It would close with requests on it.
+    if (session->killed)
+        return false;
     if (peer_is_proxy(purpose->kind)) {
         number = tenant_find(tenants, bytes_of_text(purpose->tenant));
         if (number == TENANT_NONE ||

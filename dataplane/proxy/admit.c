@@ -4,6 +4,7 @@
 
 #include "commands/access.h"
 #include "commands/queueing.h"
+#include "engine/observe.h"
 #include "engine/round.h"
 #include "proxy/dispatch.h"
 #include "proxy/split.h"
@@ -101,7 +102,8 @@ static enum step run_here(struct proxy_core *self, struct caller *caller, unsign
     return step;
 }
 
-static enum step refuse(struct proxy_core *self, struct caller *caller, const char *error)
+static enum step refuse(struct proxy_core *self, struct caller *caller,
+                        const struct request *request, const char *error)
 {
     struct reply writer;
     proxy_reserve(self, REPLY_MAX_ERROR);
@@ -109,23 +111,24 @@ static enum step refuse(struct proxy_core *self, struct caller *caller, const ch
     reply_error(&writer, "%s", error);
     reply_commit(&writer);
     caller->client->broken |= writer.overflowed;
+    observe_request(self->role.core, caller->client, request, writer.start);
     defer_reply(self, caller, writer.start);
     PROXY_COUNT(self, total_error_replies, 1);
     return STEP_DONE;
 }
 
 // What to do with a request that cannot be forwarded now.
-static NEVER_INLINE enum step put_off(struct proxy_core *self, struct caller *caller, size_t jobs,
-                                      size_t bytes)
+static NEVER_INLINE enum step put_off(struct proxy_core *self, struct caller *caller,
+                                      const struct request *request, size_t jobs, size_t bytes)
 {
     struct core *core = self->role.core;
     if (self->map == NULL)
-        return refuse(self, caller,
+        return refuse(self, caller, request,
                       ERROR_NOT_RUN " the proxy has no cluster map yet; the command had no effect");
     if (caller->count > 0)
         return hold(caller, 0);
     if (jobs > self->job_capacity / 2 || bytes > core->buffers.max_pages * CHUNK_PAGE_SIZE / 2)
-        return refuse(self, caller, "OOM the request is too large for the proxy's memory");
+        return refuse(self, caller, request, "OOM the request is too large for the proxy's memory");
     core->starved = true;
     return STEP_BUFFERS;
 }
@@ -152,6 +155,7 @@ ALWAYS_INLINE enum step forward(struct proxy_core *self, struct job *job,
     atomic_store_explicit(&client->session.last_command, request->route.command,
                           memory_order_relaxed);
     PROXY_COUNT(self, total_commands_processed, 1);
+    job->ticket = observe_forwarding(self->role.core, request);
     dispatch_new(self, job);
     return STEP_DONE;
 }
@@ -171,7 +175,7 @@ ALWAYS_INLINE enum step forward_whole(struct proxy_core *self, struct caller *ca
 {
     size_t size = size_of(request);
     if (UNLIKELY(!can_forward(self, caller, 1, size)))
-        return put_off(self, caller, 1, size);
+        return put_off(self, caller, request, 1, size);
     struct job *job = job_add(self, caller, form, is_write(request));
     job->slot = slot;
     job_keep_request(job, request->argv, request->argc);
@@ -194,10 +198,10 @@ static enum step forward_split(struct proxy_core *self, struct caller *caller, u
     if (keyed.keys.count == 0 || !split_is_sound(form, is_write(request), &keyed))
         return run_here(self, caller, index);
     if (self->map == NULL)
-        return put_off(self, caller, 0, 0);
+        return put_off(self, caller, request, 0, 0);
     struct spread spread = split_measure(self, &keyed);
     if (!can_forward(self, caller, 1 + spread.most_jobs, spread.most_bytes))
-        return put_off(self, caller, 1 + spread.most_jobs, spread.most_bytes);
+        return put_off(self, caller, request, 1 + spread.most_jobs, spread.most_bytes);
     struct job *job = job_add(self, caller, form, is_write(request));
     split_request(self, job, &keyed, &spread);
     return forward(self, job, request, spread.most_bytes);
@@ -213,7 +217,7 @@ static enum step forward_in_slot(struct proxy_core *self, struct caller *caller,
         return run_here(self, caller, index);
     uint16_t slot = slot_of_keys(request->argv, &keys);
     if (slot == SLOT_MANY || (form == FORM_WATCH && watch->is_active && slot != watch->slot))
-        return refuse(self, caller, ERROR_CROSS_SLOT);
+        return refuse(self, caller, request, ERROR_CROSS_SLOT);
     enum step step = forward_whole(self, caller, request, form, slot);
     if (form == FORM_WATCH && caller->is_exclusive) {
         watch->is_active = watch->is_pending = true;
@@ -229,14 +233,14 @@ static enum step forward_exec(struct proxy_core *self, struct caller *caller,
     enum step step = STEP_DONE;
     size_t size = caller->queued.size + REPLY_MAX_ROOM;
     if (transaction_find_refusal(caller, error, sizeof(error))) {
-        refuse(self, caller, error);
+        refuse(self, caller, request, error);
     } else if (caller->watch.is_active && caller->count > 0) {
         return hold(caller, 0);
     } else if (can_forward(self, caller, 1, size)) {
         caller->is_exclusive = caller->watch.is_active;
         return forward(self, transaction_take_job(self, caller), request, size);
     } else {
-        step = put_off(self, caller, 1, size);
+        step = put_off(self, caller, request, 1, size);
     }
     if (step == STEP_DONE) {
         transaction_reset(self->role.core->server, &caller->client->session);

@@ -1,9 +1,37 @@
 #include "proxy/deliver.h"
 
 #include "engine/client.h"
+#include "engine/observe.h"
 #include "proxy/dispatch.h"
 #include "proxy/merge.h"
 #include "proxy/transaction.h"
+
+static bool observe_in_full(struct proxy_core *self, struct job *job, struct request *request)
+{
+    observe_forwarded_request(self->role.core, request, job->reply.length, job->is_error);
+    return true;
+}
+
+void caller_pop(struct proxy_core *self, struct caller *caller, uint32_t length, bool is_error)
+{
+    struct core *core = self->role.core;
+    struct job *job = caller->first;
+    caller->first = job->next;
+    caller->count--;
+    caller->has_replies = true;
+    PROXY_COUNT(self, total_net_output_bytes, length);
+    if (LIKELY(job->form != FORM_LOCAL)) {
+        if (UNLIKELY(is_error))
+            PROXY_COUNT(self, total_error_replies, 1);
+        if (UNLIKELY(observe_forwarded(core, &caller->client->session, job->ticket, length,
+                                       is_error, core->now_ns - job->since_ns))) {
+            job->reply.length = length;
+            job->is_error = is_error;
+            job_use_request(self, job, observe_in_full);
+        }
+    }
+    job_free(self, job);
+}
 
 void caller_deliver(struct proxy_core *self, struct caller *caller)
 {

@@ -4,18 +4,7 @@
 #include "proxy/job.h"
 
 // Ends the caller's first job, whose reply has just been put in the client's stream.
-static inline void caller_pop(struct proxy_core *self, struct caller *caller, size_t length,
-                              bool is_error)
-{
-    struct job *job = caller->first;
-    caller->first = job->next;
-    caller->count--;
-    caller->has_replies = true;
-    PROXY_COUNT(self, total_net_output_bytes, length);
-    if (UNLIKELY(is_error) && job->form != FORM_LOCAL)
-        PROXY_COUNT(self, total_error_replies, 1);
-    job_free(self, job);
-}
+void caller_pop(struct proxy_core *self, struct caller *caller, uint32_t length, bool is_error);
 
 // Passes on the replies that are next in order.
 void caller_deliver(struct proxy_core *self, struct caller *caller);

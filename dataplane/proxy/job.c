@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "engine/handover.h"
+
 void jobs_init(struct proxy_core *self)
 {
     for (size_t i = self->job_capacity; i-- > 0;)
@@ -69,6 +71,43 @@ void job_return(struct proxy_core *self, struct job *job)
     job->caller->waiting++;
     caller_touch(self, job->caller);
     PROXY_COUNT(self, retried_forwards, 1);
+}
+
+static bool use_request_in(struct proxy_core *self, struct job *job, request_user *use,
+                           struct request_space space)
+{
+    struct span text = job->request;
+    struct parsed_request parsed;
+    char error[REQUEST_ERROR_SIZE];
+    if (text.length > request_space_left(&space))
+        return false;
+    space.back -= text.length;
+    span_copy(&text, space.back, text.length);
+    // Of a transaction, only its last command.
+    struct bytes bytes =
+        job->preamble > 0 ? BYTES(EXEC_REQUEST) : (struct bytes){space.back, job->request.length};
+    if (request_parse(bytes, true, &space, &parsed, error) != REQUEST_READY)
+        return false;
+    struct request request = {.argv = parsed.argv,
+                              .argc = parsed.argc,
+                              .length = parsed.length,
+                              .session = &job->caller->client->session};
+    route_request(self->role.core->server, parsed.argv, parsed.argc, &request.route);
+    return use(self, job, &request);
+}
+
+bool job_use_request(struct proxy_core *self, struct job *job, request_user *use)
+{
+    struct core *core = self->role.core;
+    // The shortest argument takes 6 bytes as text, and 16 more when parsed.
+    if (job->request.length <= ROUND_SPACE_SIZE / 4)
+        return use_request_in(self, job, use, space_at(core->round_space, ROUND_SPACE_SIZE));
+    stores_release(core);
+    lock_take(&core->engine->staging_lock);
+    bool result = use_request_in(self, job, use, core->engine->staging);
+    stores_release(core);
+    lock_release(&core->engine->staging_lock);
+    return result;
 }
 
 uint64_t job_deadline_ns(const struct proxy_core *self, const struct job *job)

@@ -8,6 +8,8 @@
 // What an argument may add to its own length, as a bulk string.
 #define ARGUMENT_OVERHEAD sizeof("$1073741824\r\n\r\n")
 
+#define EXEC_REQUEST "*1\r\n$4\r\nEXEC\r\n"
+
 // The codes of a proxy's own errors.
 #define ERROR_NOT_RUN "TRYAGAIN"
 #define ERROR_UNCERTAIN "UNCERTAIN"
@@ -94,5 +96,10 @@ void job_fail(struct proxy_core *self, struct job *job, enum job_outcome outcome
               const struct cluster_member *node, const char *trouble);
 // A sent job is to be sent again.
 void job_return(struct proxy_core *self, struct job *job);
+
+// Calls `use` with the job's request, parsed and routed, and returns what it does; or false if
+// there is no space to parse it. Only between rounds.
+typedef bool request_user(struct proxy_core *self, struct job *job, struct request *request);
+bool job_use_request(struct proxy_core *self, struct job *job, request_user *use);
 
 uint64_t job_deadline_ns(const struct proxy_core *self, const struct job *job);

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "engine/handover.h"
+#include "insight/tail.h"
 #include "peer/words.h"
 
 #define EXPECT_SIZE 64
@@ -193,29 +193,21 @@ void split_request(struct proxy_core *self, struct job *job, const struct keyed_
 {
     if (spread->is_split) {
         split_by_node(self, job, request);
+        // Insight may want to see the request when it is answered. Only its log needs all of it.
+        job->request = job->parts->request;
+        if (UNLIKELY(self->role.core->tail->is_open) && proxy_reserve(self, request->size))
+            job_keep_request(job, request->argv, request->argc);
     } else {
         route_whole(self, job, spread);
         job_keep_request(job, request->argv, request->argc);
     }
 }
 
-static bool split_kept(struct proxy_core *self, struct job *job, struct request_space space)
+static bool split_kept(struct proxy_core *self, struct job *job, struct request *kept)
 {
-    struct span text = job->request;
-    struct parsed_request parsed;
-    char error[REQUEST_ERROR_SIZE];
-    if (text.length > request_space_left(&space))
-        return false;
-    space.back -= text.length;
-    span_copy(&text, space.back, text.length);
-    if (request_parse((struct bytes){space.back, job->request.length}, true, &space, &parsed,
-                      error) != REQUEST_READY)
-        return false;
-
-    const struct command *command =
-        command_find(&self->role.core->server->commands, parsed.argv[0]);
-    struct keyed_request request = {parsed.argv, parsed.argc, parsed.length,
-                                    command_keys(command, parsed.argv, parsed.argc), false};
+    struct keyed_request request = {kept->argv, kept->argc, kept->length,
+                                    command_keys(kept->route.command, kept->argv, kept->argc),
+                                    false};
     struct spread spread = split_measure(self, &request);
     if (!spread.is_split)
         route_whole(self, job, &spread);
@@ -258,17 +250,8 @@ static bool scatter(struct proxy_core *self, struct job *job)
 
 bool split_again(struct proxy_core *self, struct job *job)
 {
-    struct core *core = self->role.core;
-    if (form_covers_cluster(job->form))
-        return scatter(self, job);
-    // The shortest argument takes 6 bytes as text, and 16 more when parsed.
-    if (job->request.length <= ROUND_SPACE_SIZE / 4)
-        return split_kept(self, job, space_at(core->round_space, ROUND_SPACE_SIZE));
-    stores_release(core);
-    lock_take(&core->engine->staging_lock);
-    bool is_split = split_kept(self, job, core->engine->staging);
-    lock_release(&core->engine->staging_lock);
-    return is_split;
+    return form_covers_cluster(job->form) ? scatter(self, job)
+                                          : job_use_request(self, job, split_kept);
 }
 
 void split_withdraw(struct proxy_core *self, struct job *job)

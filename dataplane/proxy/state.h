@@ -80,10 +80,12 @@ struct job {
     uint8_t form;
     uint8_t outcome;
     bool writes;
+    bool is_error;       // its reply; set only for insight
     bool has_partly_run; // before it was split anew
     bool was_refused;    // for a reason of its own, when it was last sent
 
-    struct span request;
+    uint64_t ticket;     // insight's
+    struct span request; // of a job that was split at once, it may be just the first part's
     struct span reply;
     struct job *parts;
     uint32_t parts_left;

@@ -62,7 +62,7 @@ struct job *transaction_take_job(struct proxy_core *self, struct caller *caller)
     kept_open(caller, &writer);
     reply_raw(&writer, BYTES("*1\r\n$5\r\nMULTI\r\n"));
     transaction_write(&session->transaction, &writer);
-    reply_raw(&writer, BYTES("*1\r\n$4\r\nEXEC\r\n"));
+    reply_raw(&writer, BYTES(EXEC_REQUEST));
     job->request = kept_close(&writer);
     transaction_reset(self->role.core->server, session);
     return job;

@@ -73,13 +73,14 @@ class ScriptedNode:
     def _accept(self):
         while True:
             try:
-                self._links.append(Link(self._listener.accept()[0]))
+                link = Link(self._listener.accept()[0])
             except OSError:
                 return
+            self._links.append(link)
             try:
-                self._joined.put(self._greet(self._links[-1]))
+                self._joined.put(self._greet(link))
             except (AssertionError, OSError, ValueError):
-                self._links.pop().close()
+                link.close()
 
     def _greet(self, link):
         theirs = read_reply(link.stream)[2][:16]
