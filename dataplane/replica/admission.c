@@ -183,6 +183,17 @@ static bool has_logged_bytes(const struct replica *replica, store_set stores)
     return false;
 }
 
+// Finds pages for a write's records. A long one is put together in the store first, which must not
+// evict the very value that it records.
+static bool reserve(struct shard *owner, const struct call *call, size_t room, size_t copies)
+{
+    if (!logs_reserve(owner, room * copies))
+        return false;
+    return LIKELY(call->request_length <= BUFFER_SMALL_TRANSFER) ||
+           store_make_room(owner->pages.store, room + blob_room(call->request_length),
+                           call->server->settings->evict);
+}
+
 static bool run_write(struct entrant *entrant)
 {
     struct shard *shard = entrant->shard;
@@ -200,16 +211,18 @@ static bool run_write(struct entrant *entrant)
         return call_execute(call, entrant->out);
 
     size_t room = effects_room(replica->effects, call, sizeof(struct record_header));
-    size_t length = call->command->flags & COMMAND_EXEC
-                        ? transaction_bytes(&call->session->transaction)
-                        : call->request_length;
+    bool is_exec = call->command->flags & COMMAND_EXEC;
+    size_t length = is_exec ? transaction_bytes(&call->session->transaction) : call->request_length;
     if (UNLIKELY(length > SURELY_TAKEN) && length > followers_limit(shard))
         return fail(entrant, "ERR request is larger than a replica's max-request");
     FOR_EACH_STORE (owner, stores) {
-        if (UNLIKELY(!logs_reserve(replica->shards[owner], room * copies)))
-            return has_logged_bytes(replica, stores) && !hold_is_overdue(entrant->hold)
-                       ? delay(entrant, OBSTACLE_CROWDED)
-                       : fail(entrant, ERROR_NO_MEMORY);
+        if (LIKELY(reserve(replica->shards[owner], call, room, copies)))
+            continue;
+        if (has_logged_bytes(replica, stores) && !hold_is_overdue(entrant->hold))
+            return delay(entrant, OBSTACLE_CROWDED);
+        // A full store must still take deletions, whose records fit the pages that logs keep.
+        if (is_exec || call->command->flags & COMMAND_GROWS)
+            return fail(entrant, ERROR_NO_MEMORY);
     }
     promise(replica, stores,
             buffer_pages_for(room * copies) + MIN(shard->touched_count * copies, SHARD_MAX_FEEDS));

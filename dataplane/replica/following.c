@@ -6,23 +6,17 @@
 // The clocks of two nodes may differ in speed by this share of a lease.
 #define DRIFT_NS (LEASE_NS / 50)
 
-static bool try_dropping(struct shard *shard, struct slot_state *slot)
+bool following_drop(struct shard *shard, struct slot_state *slot)
 {
     bool is_empty = slot->contents == CONTENTS_WHOLE && slot->version.reign == 0;
-    if (!is_empty && !effects_drop(shard->replica->effects, slot_number(shard, slot)))
+    if (!is_empty && !effects_drop(shard->replica->effects, slot_number(shard, slot))) {
+        slot->contents = CONTENTS_CONDEMNED;
+        shard_review_by(shard, shard->now_ns + DROP_AGAIN_NS);
         return false;
+    }
     slot->contents = CONTENTS_WHOLE;
     slot->version = (struct version){0};
     return true;
-}
-
-bool following_drop(struct shard *shard, struct slot_state *slot)
-{
-    if (try_dropping(shard, slot))
-        return true;
-    slot->contents = CONTENTS_CONDEMNED;
-    shard_review_by(shard, shard->now_ns + DROP_AGAIN_NS);
-    return false;
 }
 
 static void follow(struct slot_state *slot, uint64_t serial, uint64_t incarnation)
@@ -142,7 +136,7 @@ enum record_outcome following_take(struct shard *worker, const struct channel *c
         return take_claim(shard, slot, channel, &claim, header->position);
     if (header->type == RECORD_COPY_BEGIN) {
         // To wait for the store here would hold up the log's other slots.
-        if (!try_dropping(shard, slot))
+        if (!following_drop(shard, slot))
             return refuse(slot, channel);
         slot->contents = CONTENTS_PARTIAL;
         slot->standing = STANDING_COPYING;

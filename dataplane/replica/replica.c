@@ -9,6 +9,7 @@
 #include "replica/holding.h"
 #include "replica/intake.h"
 #include "replica/leading.h"
+#include "replica/log.h"
 #include "replica/plans.h"
 #include "replica/report.h"
 #include "replica/transfer.h"
@@ -34,6 +35,8 @@ static bool tend(struct shard *shard, bool is_tick)
     }
     if (shard->now_ns >= shard->review_ns)
         plans_review(shard);
+    if (shard->feeds_in_use != 0)
+        logs_reserve(shard, 0); // for the next evictions and expiries
     shard->tend_ns = NEVER;
     uint64_t transfer_ns = transfer_advance(shard);
     atomic_store_explicit(&shard->is_stirred, false, memory_order_relaxed);
