@@ -48,6 +48,7 @@ struct transaction {
     size_t largest;            // the space that the largest queued command needs
     uint32_t count;
     bool has_failed;       // a command was refused, so EXEC will be
+    bool has_lost_watch;   // its keys have been served by another node meanwhile
     bool has_lost_watches; // to a change of tenant, so EXEC will find them changed
     bool writes;
     bool is_running;
@@ -76,7 +77,7 @@ struct session {
     uint16_t awaited_tenant; // if not 0, AUTH waits until that one's password check is done
     uint32_t awaited_checks; // its `checks_done` then
     _Atomic bool refusing;   // a proxy's requests, until it resumes; any of its batches may set it
-    uint64_t peer_hash; // by which insight knows the client
+    uint64_t peer_hash;      // by which insight knows the client
 
     // The session's core writes these at any time, and others read them.
     _Atomic bool killed; // any core may set this one, and then its core's `has_killed`
