@@ -20,6 +20,7 @@ threads = dependency('threads')
 xxhash = dependency('libxxhash')
 sodium = dependency('libsodium')
 jansson = dependency('jansson')
+systemd = dependency('libsystemd')
 libm = meson.get_compiler('c').find_library('m')
 
 # Folders add their programs here, so that all of them land at the top of the build folder.
@@ -43,6 +44,7 @@ subdir('dataplane/admin')
 programs += {'shrike': {'sources': node_sources, 'dependencies': [admin, drivers, engine, proxy, replica]}}
 
 subdir('control')
+subdir('scripts/packaging')
 
 subdir('tests/bench')
 subdir('tests/unit')

@@ -141,7 +141,7 @@ static int socket_find(int family)
     return -1;
 }
 
-static bool link_is_up(const struct port *port)
+bool port_link_is_up(const struct port *port)
 {
     struct rte_eth_link link;
     return rte_eth_link_get_nowait(port->id, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
@@ -164,7 +164,7 @@ static bool port_start(struct port *port, const struct port_plan *plan, struct f
             return port_fail(plan, "watch", errno, failure);
     }
     // A link that stays down is no error: its cable may be plugged in later.
-    for (unsigned i = 0; plan->awaits_link && i < LINK_WAIT_STEPS && !link_is_up(port); i++)
+    for (unsigned i = 0; plan->awaits_link && i < LINK_WAIT_STEPS && !port_link_is_up(port); i++)
         usleep(LINK_WAIT_STEP_US);
     return true;
 }

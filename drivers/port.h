@@ -38,6 +38,7 @@ struct port {
 // The EAL must be up. Leaves nothing behind if it fails.
 bool port_open(struct port *port, const struct port_plan *plan, struct failure *failure);
 void port_close(struct port *port);
+bool port_link_is_up(const struct port *port);
 
 uint16_t port_receive(struct port *port, uint16_t queue, struct rte_mbuf **frames, uint16_t room);
 // Takes the first frames, and returns how many.

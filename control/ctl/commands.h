@@ -10,6 +10,8 @@
     X(nodes_command) \
     X(config_command) \
     X(tenant_command) \
+    X(setup_command) \
+    X(doctor_command) \
     X(capture_command) \
     X(top_command)
 

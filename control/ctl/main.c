@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/version.h"
 #include "control/ctl/commands.h"
 
 static const struct ctl_command *const commands[] = {
@@ -53,7 +54,7 @@ static enum ctl_exit run(struct ctl *ctl, int argc, char **argv)
     if (ctl->node != NULL && ctl->node[0] == '\0')
         ctl->node = NULL;
     if (kept > 0 && strcmp(argv[0], "--version") == 0) {
-        puts("shrikectl " SHRIKE_VERSION);
+        version_print(stdout, "shrikectl");
         return CTL_OK;
     }
     for (size_t i = 0; kept > 0 && i < COUNT_OF(commands); i++) {

@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <sodium.h>
 #include <stdlib.h>
+#include <systemd/sd-daemon.h>
 
 #include "base/clock.h"
 #include "control/daemon/dataplane.h"
@@ -27,6 +28,7 @@ static bool control_run(struct control *control, struct failure *failure)
     if (has_started) {
         printf("control ready in %s\n", control->listener.folder);
         fflush(stdout);
+        sd_notify(0, "READY=1");
         event_base_dispatch(control->events);
         dataplane_stop(control);
         modules_stop(control);

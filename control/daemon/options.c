@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/version.h"
 #include "control/daemon/command_line.h"
 
 #define HELLO_SECONDS 5
@@ -26,7 +27,10 @@ static enum settings_outcome own_flags_take(char **argv, const char **node)
     for (char **word = argv + 1; *word != NULL; word++) {
         bool is_version = strcmp(*word, "--version") == 0;
         if (is_version || strcmp(*word, "--help") == 0 || strcmp(*word, "-h") == 0) {
-            puts(is_version ? "shrike-control " SHRIKE_VERSION : help);
+            if (is_version)
+                version_print(stdout, "shrike-control");
+            else
+                puts(help);
             return SETTINGS_ANSWERED;
         }
         if (strncmp(*word, "--node=", strlen("--node=")) == 0)

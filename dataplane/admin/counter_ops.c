@@ -1,6 +1,6 @@
 // Counters for monitoring. No store is held, so a core that is stuck cannot hold up the answer.
 #include "admin/ops.h"
-#include "base/clock.h"
+#include "drivers/driver.h"
 #include "engine/core.h"
 
 static void add_to_total(void *totals, const char *name, uint64_t value)
@@ -23,14 +23,15 @@ bool admin_counters(struct admin_call *call)
 #undef ADD_STATISTIC
         core->transport->ops->counters(core->transport, add_to_total, network);
 
-        uint64_t tick_ns = counter_read(&core->last_tick_ns);
-        json_int_t silent_ms = tick_ns > 0 ? (int64_t)((clock_monotonic_ns() - tick_ns) / NS_PER_MS)
-                                           : clock_unix_ms() - server->started_ms;
+        json_int_t silent_ms = server_core_silent_ms(server, core - server->cores);
         json_int_t commands = counter_read(&core->statistics.total_commands_processed);
         json_int_t busy_ns = counter_read(&core->statistics.busy_ns);
         json_array_append_new(cores, json_pack("{s:I, s:I, s:I}", "commands", commands, "busy_ns",
                                                busy_ns, "silent_ms", silent_ms));
     }
+    struct driver *driver = call->admin->driver;
+    if (driver->link_is_up != NULL)
+        json_object_set_new(call->reply, "link_is_up", json_boolean(driver->link_is_up(driver)));
     json_object_update_new(call->reply, json_pack("{s:o, s:o, s:o}", "cores", cores, "statistics",
                                                   statistics, "network", network));
     return true;

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "admin/ops.h"
+#include "admin/supervisor.h"
 
 #define MAX_PEERS 32
 #define MB ((size_t)1 << 20)
@@ -180,13 +181,14 @@ void admin_serve(struct admin *admin, const sigset_t *stop_signals)
     *stop = (struct pollfd){signalfd(-1, stop_signals, SFD_CLOEXEC), POLLIN, 0};
     *arrival = (struct pollfd){admin->is_listening ? admin->listener.socket : -1, POLLIN, 0};
     CHECK(stop->fd >= 0);
+    supervisor_ready();
 
     for (; stop->revents == 0; service.turn++) {
         for (size_t i = 0; i < MAX_PEERS; i++) {
             const struct peer *peer = &service.peers[i];
             events[i] = (struct pollfd){peer->socket, peer->reply[0] ? POLLOUT : POLLIN, 0};
         }
-        if (poll(events, COUNT_OF(events), -1) < 0)
+        if (poll(events, COUNT_OF(events), supervisor_reassure(admin->engine)) < 0)
             continue;
         for (size_t i = 0; i < MAX_PEERS; i++) {
             struct peer *peer = &service.peers[i];

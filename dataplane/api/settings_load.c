@@ -8,6 +8,7 @@
 #include "api/config_text.h"
 #include "api/message.h"
 #include "api/setting.h"
+#include "base/version.h"
 
 #define MAX_OPTIONS (SETTINGS_MAX_COUNT + 3)
 
@@ -62,7 +63,7 @@ static enum settings_outcome flags_apply(struct configuration *configuration, ch
     for (int at = 1, option; (option = getopt_long(argc, argv, "+:h", options, NULL)) != -1;
          at = optind) {
         if (option == OPTION_VERSION)
-            fputs("shrike " SHRIKE_VERSION "\n", out);
+            version_print(out, "shrike");
         else if (option == OPTION_HELP && optarg != NULL && strcmp(optarg, "markdown") == 0)
             settings_write_markdown(out);
         else if (option == OPTION_HELP)

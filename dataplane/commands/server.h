@@ -3,6 +3,7 @@
 
 #include "api/settings.h"
 #include "api/slot.h"
+#include "base/clock.h"
 #include "commands/journal.h"
 #include "commands/passwords.h"
 #include "commands/session.h"
@@ -67,6 +68,14 @@ struct server {
     struct passwords passwords;
     struct key_totals totals_at_reset; // by CONFIG RESETSTAT; guarded by all stores
 };
+
+// How long ago a core's loop last turned. Safe from any thread.
+static inline int64_t server_core_silent_ms(const struct server *server, unsigned core)
+{
+    uint64_t tick_ns = counter_read(&server->cores[core].last_tick_ns);
+    return tick_ns > 0 ? (int64_t)((clock_monotonic_ns() - tick_ns) / NS_PER_MS)
+                       : clock_unix_ms() - server->started_ms;
+}
 
 // The core whose store holds a key.
 static inline unsigned server_core_of(const struct server *server, struct bytes key)

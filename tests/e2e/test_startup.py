@@ -31,7 +31,7 @@ def has_private_link():
 
 def test_help_and_version():
     assert "--memory SIZE" in run(SHRIKE, "--help")
-    assert re.fullmatch(r"shrike \d+\.\d+\.\d+\n", run(SHRIKE, "--version"))
+    assert re.fullmatch(r"shrike \d+\.\d+\.\d+ \(.+\)\n", run(SHRIKE, "--version"))
 
 
 @pytest.mark.parametrize("flags, words", [

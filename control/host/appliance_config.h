@@ -1,0 +1,9 @@
+// Set-up's changes to the installed node's config file.
+#pragma once
+
+#include "control/host/steps.h"
+
+// {NAME: TEXT, or null where it has none}, as the file now stands for each name in `settings`.
+// Adds a password file to `settings` if nothing else guards the node. NULL if it fails.
+json_t *appliance_config_prepare(json_t *settings, struct failure *failure);
+bool appliance_config_save(json_t *settings, struct steps *steps);

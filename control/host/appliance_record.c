@@ -1,0 +1,44 @@
+#include "control/host/appliance_record.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define FOLDER "/var/lib/shrike"
+#define FORMAT 1
+#define LAYOUT "{s:i, s:s, s:s, s:s, s:i, s:I, s:I, s:"
+#define FIELDS(at, format)                                                                     \
+    "format", at(format), "pci", at(record->pci), "model", at(record->model), "kernel_driver", \
+        at(record->kernel_driver), "numa_node", at(record->numa_node), "huge_pages",           \
+        at(record->huge_pages), "huge_pages_before", at(record->huge_pages_before),            \
+        "settings_before", at(record->settings_before)
+#define VALUE(field) (field)
+#define PLACE(field) &(field)
+
+bool appliance_record_write(const struct appliance_record *record, struct failure *failure)
+{
+    json_t *file = json_pack(LAYOUT "O}", FIELDS(VALUE, FORMAT));
+    mkdir(FOLDER, S_IRWXU | S_IRGRP | S_IXGRP | S_IROTH | S_IXOTH);
+    bool is_written = json_dump_file(file, APPLIANCE_RECORD, JSON_INDENT(2)) == 0 ||
+                      fail_with(failure, "cannot write " APPLIANCE_RECORD ": %s", strerror(errno));
+    json_decref(file);
+    sync();
+    return is_written;
+}
+
+bool appliance_record_read(struct appliance_record *record, struct failure *failure)
+{
+    if (!sysfs_exists(APPLIANCE_RECORD))
+        return fail_with(failure, "no NIC has been set up");
+    json_error_t error;
+    int format = 0;
+    record->file = json_load_file(APPLIANCE_RECORD, 0, &error);
+    bool is_whole = record->file != NULL && json_unpack_ex(record->file, &error, 0, LAYOUT "o}",
+                                                           FIELDS(PLACE, format)) == 0;
+    if (is_whole && format == FORMAT)
+        return true;
+    json_decref(record->file);
+    return fail_with(failure, "cannot read " APPLIANCE_RECORD ": %s",
+                     format > FORMAT ? "a later release wrote it" : error.text);
+}
