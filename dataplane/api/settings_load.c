@@ -283,6 +283,7 @@ json_t *configuration_describe(const struct configuration *configuration)
                                 setting_to_json(setting_at(i), settings));
     }
     describe_secret(given, "password-file", settings->password_file, settings->password);
+    describe_secret(given, "http-token-file", settings->http_token_file, settings->http_token);
     describe_secret(given, "cluster-secret-file", settings->cluster_secret_file,
                     settings->cluster_secret);
     return given;
