@@ -9,6 +9,8 @@
 #include "tests/bench/allocate.h"
 #include "tests/bench/responder.h"
 
+#include "base/version.h"
+
 #define FIRST_FLAG 256
 #define DEFAULT_SECONDS 10
 #define DEFAULT_FRAMES 100000
@@ -261,7 +263,8 @@ enum settings_outcome options_load(struct options *options, int argc, char **arg
                                    struct failure *failure)
 {
     *options = (struct options){.spec.zipf = -1};
-    struct option table[COUNT_OF(flags) + 2] = {[COUNT_OF(flags)] = {"help", .val = 'h'}};
+    struct option table[COUNT_OF(flags) + 3] = {[COUNT_OF(flags)] = {"help", .val = 'h'},
+                                                {"version", .val = 'V'}};
     for (size_t i = 0; i < COUNT_OF(flags); i++) {
         table[i] = (struct option){flags[i].name, flags[i].argument != NULL, .val = FIRST_FLAG + i};
         if (flags[i].initial != NULL)
@@ -272,6 +275,10 @@ enum settings_outcome options_load(struct options *options, int argc, char **arg
     for (int found; (found = getopt_long(argc, argv, "+:h", table, NULL)) != -1;) {
         if (found == 'h') {
             print_help();
+            return SETTINGS_ANSWERED;
+        }
+        if (found == 'V') {
+            version_print(stdout, "shrike-gen");
             return SETTINGS_ANSWERED;
         }
         if (found < FIRST_FLAG) {
