@@ -139,8 +139,9 @@ bool config_text_set(struct bytes *text, const char *path, const char *tenant, c
     const char *at = places.end             ? places.end
                      : places.first_heading ? places.first_heading
                                             : text->data + text->length;
-    replace(text, (struct bytes){at, 0}, "%s%s = %s%s%s%s", line_opening(*text, at),
-            setting_name(setting), quote, value, quote, line_ending(*text));
+    replace(text, (struct bytes){at, 0}, "%s%s = %s%s%s%s%s", line_opening(*text, at),
+            setting_name(setting), quote, value, quote, line_ending(*text),
+            at == places.first_heading && !places.end ? line_ending(*text) : "");
     return true;
 }
 
@@ -148,8 +149,8 @@ void config_text_add_tenant(struct bytes *text, const char *tenant)
 {
     const char *end = text->data + text->length;
     const char *ending = line_ending(*text);
-    replace(text, (struct bytes){end, 0}, "%s%s[tenant %s]%s", line_opening(*text, end), ending,
-            tenant, ending);
+    replace(text, (struct bytes){end, 0}, "%s%s[tenant %s]%s", line_opening(*text, end),
+            text_skip_mark(*text).length > 0 ? ending : "", tenant, ending);
 }
 
 bool config_text_remove_tenant(struct bytes *text, const char *path, const char *tenant,

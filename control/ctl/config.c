@@ -30,9 +30,15 @@ static void print_effects(json_t *reply)
     }
 }
 
-static void print_summary(const char *outcome, json_t *reply)
+static void print_summary(const char *outcome, const char *removal, json_t *reply)
 {
     print_effects(reply);
+    size_t i;
+    json_t *name;
+    json_array_foreach(json_object_get(reply, "removed_tenants"), i, name)
+    {
+        printf("%s tenant %s, and its keys\n", removal, json_string_value(name));
+    }
     const char *file = ctl_text(reply, "file");
     json_int_t tenants = ctl_integer(reply, "tenants");
     printf("%s %s", file[0] ? file : "The command line", outcome);
@@ -43,12 +49,12 @@ static void print_summary(const char *outcome, json_t *reply)
 
 static void print_checked(json_t *reply)
 {
-    print_summary("is valid", reply);
+    print_summary("is valid", "A reload would remove", reply);
 }
 
 static void print_reloaded(json_t *reply)
 {
-    print_summary("is reloaded", reply);
+    print_summary("is reloaded", "Removed", reply);
 }
 
 static void print_saved(json_t *reply)

@@ -150,17 +150,6 @@ json_int_t ctl_integer(json_t *object, const char *field)
     return json_integer_value(json_object_get(object, field));
 }
 
-const char *ctl_size(char text[CTL_SIZE_ROOM], json_int_t bytes)
-{
-    static const char *const units[] = {"b", "kb", "mb", "gb", "tb"};
-    double amount = (double)bytes;
-    size_t unit = 0;
-    for (; amount >= 1024 && unit + 1 < COUNT_OF(units); unit++)
-        amount /= 1024;
-    snprintf(text, CTL_SIZE_ROOM, "%.*g%s", amount < 999 ? 3 : 4, amount, units[unit]);
-    return text;
-}
-
 void ctl_print_deferral(json_t *reply)
 {
     if (json_object_get(reply, "deferred") != NULL)

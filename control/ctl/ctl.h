@@ -53,8 +53,5 @@ bool ctl_number(struct ctl *ctl, const char *name, uint64_t least, uint64_t most
 // A field of an object, or "" or 0.
 const char *ctl_text(json_t *object, const char *field);
 json_int_t ctl_integer(json_t *object, const char *field);
-#define CTL_SIZE_ROOM 24
-// As 512b, 1.5mb or 2gb. Returns `text`.
-const char *ctl_size(char text[CTL_SIZE_ROOM], json_int_t bytes);
 // Says so if a change is saved, but not known to be in effect.
 void ctl_print_deferral(json_t *reply);

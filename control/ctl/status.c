@@ -1,4 +1,5 @@
 #include "control/ctl/commands.h"
+#include "control/ctl/figure.h"
 
 static void print_process(const char *program, json_t *process)
 {
@@ -17,15 +18,13 @@ static void print_status(json_t *status)
            ctl_text(status, "role"), cores, cores == 1 ? "" : "s", ctl_text(status, "transport"));
     print_process("Dataplane  shrike", status);
     print_process("Daemon     shrike-control", json_object_get(status, "control"));
-    json_t *memory = json_object_get(status, "memory");
-    char sizes[3][CTL_SIZE_ROOM];
     printf("Memory     %s of %s for keys; %s in all\n",
-           ctl_size(sizes[0], ctl_integer(memory, "used")),
-           ctl_size(sizes[1], ctl_integer(memory, "capacity")),
-           ctl_size(sizes[2], ctl_integer(memory, "limit")));
+           figure_of(status, "used_memory", FIGURE_BYTES).text,
+           figure_of(status, "arena_memory", FIGURE_BYTES).text,
+           figure_of(status, "maxmemory", FIGURE_BYTES).text);
     printf("Keys       %lld\n", ctl_integer(status, "keys"));
-    printf("Clients    %lld of %lld\n", ctl_integer(status, "clients"),
-           ctl_integer(status, "max_clients"));
+    printf("Clients    %lld of %lld\n", ctl_integer(status, "connected_clients"),
+           ctl_integer(status, "maxclients"));
     printf("Requests   %lld\n", ctl_integer(status, "requests"));
     printf("Tenants    %lld\n", ctl_integer(status, "tenants"));
     const char *http = ctl_text(status, "http");

@@ -1,28 +1,27 @@
 #include <sys/param.h>
 
 #include "control/ctl/commands.h"
+#include "control/ctl/figure.h"
 #include "control/ctl/tenant_change.h"
 
 #define CELL_SIZE 64
 
-static const char *amount(char text[CELL_SIZE], json_int_t value, bool is_size)
+static struct figure amount_of(json_t *amounts, const char *field)
 {
-    if (is_size)
-        return ctl_size(text, value);
-    snprintf(text, CELL_SIZE, "%lld", value);
-    return text;
+    if (strcmp(field, "memory") == 0)
+        return figure_of(amounts, field, FIGURE_BYTES);
+    struct figure exact;
+    snprintf(exact.text, sizeof(exact.text), "%lld", ctl_integer(amounts, field));
+    return exact;
 }
 
 // "USED" or "USED / LIMIT".
 static const char *used_of_limit(char text[CELL_SIZE], json_t *tenant, const char *field)
 {
-    bool is_size = strcmp(field, "memory") == 0;
-    json_int_t limit = ctl_integer(json_object_get(tenant, "limits"), field);
-    size_t length =
-        strlen(amount(text, ctl_integer(json_object_get(tenant, "usage"), field), is_size));
-    if (limit > 0)
-        snprintf(text + length, CELL_SIZE - length, " / %.24s",
-                 amount((char[CELL_SIZE]){0}, limit, is_size));
+    json_t *limits = json_object_get(tenant, "limits");
+    bool has_limit = ctl_integer(limits, field) > 0;
+    snprintf(text, CELL_SIZE, "%s%s%s", amount_of(json_object_get(tenant, "usage"), field).text,
+             has_limit ? " / " : "", has_limit ? amount_of(limits, field).text : "");
     return text;
 }
 

@@ -74,6 +74,16 @@ static bool save(struct exchange *exchange, json_t *settings, json_t *tenant)
     return false;
 }
 
+// Empty in a cluster, whose tenants are not the file's.
+static struct bytes saved_tenants(const struct exchange *exchange)
+{
+    const struct configuration *saved = exchange->state;
+    const struct control *control = exchange->control;
+    if (control->tenant_storage != &control->config->storage)
+        return BYTES("");
+    return (struct bytes){(const char *)&saved->tenants, sizeof(saved->tenants)};
+}
+
 static json_t *file_reply(const struct exchange *exchange)
 {
     const char *path = config_path(exchange->control);
@@ -101,8 +111,10 @@ static void finish_report(struct exchange *exchange, const struct message *datap
     json_object_set_new(reply, "settings",
                         config_report(kind, exchange->state, dataplane->body, named));
     const struct configuration *saved = exchange->state;
-    if (kind != REPORT_SET && !settings_in_cluster(&saved->settings))
-        json_object_set_new(reply, "tenants", json_integer(saved->tenants.count));
+    json_t *removed = json_object_get(dataplane->body, "removed_tenants");
+    if (removed != NULL)
+        json_object_update_new(reply, json_pack("{s:i, s:O}", "tenants", saved->tenants.count,
+                                                "removed_tenants", removed));
     finish(exchange, reply);
 }
 
@@ -114,8 +126,8 @@ static void on_checked(void *exchange, const struct message *reply)
 void op_config_check(struct exchange *exchange)
 {
     if (load(exchange))
-        dataplane_ask(exchange->control, json_pack("{s:s}", "op", "config.get"), BYTES(""),
-                      on_checked, exchange);
+        dataplane_ask(exchange->control, json_pack("{s:s}", "op", "config.get"),
+                      saved_tenants(exchange), on_checked, exchange);
 }
 
 // A mistake in the file must not hide what the node runs with.
@@ -144,10 +156,10 @@ void op_config_get(struct exchange *exchange)
                   exchange);
 }
 
-static void apply(struct exchange *exchange, json_t *named, bool has_tenants, reply_handler *handle)
+static void apply(struct exchange *exchange, json_t *named, struct bytes tenants,
+                  reply_handler *handle)
 {
     const struct configuration *saved = exchange->state;
-    struct bytes tenants = {(const char *)&saved->tenants, has_tenants * sizeof(saved->tenants)};
     dataplane_ask(exchange->control,
                   json_pack("{s:s, s:o}", "op", "config.apply", "settings",
                             config_live_settings(saved, named)),
@@ -168,7 +180,7 @@ void op_config_set(struct exchange *exchange)
     if (json_object_size(settings) == 0)
         exchange_fail(exchange, "name the settings to change");
     else if (save(exchange, settings, NULL))
-        apply(exchange, settings, false, on_set);
+        apply(exchange, settings, BYTES(""), on_set);
 }
 
 static void on_reloaded(void *exchange, const struct message *reply)
@@ -178,9 +190,8 @@ static void on_reloaded(void *exchange, const struct message *reply)
 
 void op_config_reload(struct exchange *exchange)
 {
-    struct control *control = exchange->control;
     if (has_file(exchange) && load(exchange))
-        apply(exchange, NULL, control->tenant_storage == &control->config->storage, on_reloaded);
+        apply(exchange, NULL, saved_tenants(exchange), on_reloaded);
 }
 
 static void on_tenant_changed(void *exchange, const struct message *reply)
@@ -191,11 +202,14 @@ static void on_tenant_changed(void *exchange, const struct message *reply)
         finish(exchange, file_reply(exchange));
 }
 
+// Edits that the user has made to other tenants wait for a reload.
 static void change_tenant(UNUSED struct tenant_storage *storage, struct exchange *exchange)
 {
     if (save(exchange, NULL, exchange->request.body))
-        tenants_push(exchange->control, &((struct configuration *)exchange->state)->tenants,
-                     on_tenant_changed, exchange);
+        dataplane_ask(exchange->control,
+                      json_pack("{s:s, s:s}", "op", "tenant.apply", "name",
+                                message_text(&exchange->request, "name")),
+                      saved_tenants(exchange), on_tenant_changed, exchange);
 }
 
 static void log_reload(UNUSED void *context, const struct message *reply)
@@ -210,6 +224,12 @@ static void log_reload(UNUSED void *context, const struct message *reply)
     {
         control_log("%s = %s: %s", name, json_string_value(json_object_get(setting, "saved")),
                     json_string_value(json_object_get(setting, "note")));
+    }
+    size_t i;
+    json_t *removed;
+    json_array_foreach(json_object_get(reply->body, "removed_tenants"), i, removed)
+    {
+        control_log("removed tenant %s, and its keys", json_string_value(removed));
     }
     control_log("reloaded %s", message_text(reply, "file"));
 }

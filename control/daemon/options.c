@@ -76,7 +76,7 @@ static bool node_choose(struct daemon_options *options, const char *node, struct
     bool has_file = settings->config[0] != '\0';
     if (has_file && !options_load(options, failure))
         return false;
-    if (node == NULL && settings->runtime_dir[0] != '\0')
+    if (settings->runtime_dir[0] != '\0')
         snprintf(options->folder, sizeof(options->folder), "%s", settings->runtime_dir);
     else if (!runtime_find(node, options->folder, failure))
         return false;

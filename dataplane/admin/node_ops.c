@@ -55,13 +55,13 @@ bool admin_status(struct admin_call *call)
     endpoint_format(&call->admin->driver->endpoint, address);
     json_object_update_new(
         call->reply,
-        json_pack("{s:s, s:i, s:s, s:s, s:s, s:i, s:I, s:I, s:{s:I, s:I, s:I}, s:I, s:I, s:I, s:i}",
+        json_pack("{s:s, s:i, s:s, s:s, s:s, s:i, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:i}",
                   "version", SHRIKE_VERSION, "pid", getpid(), "address", address, "role",
                   settings->role == ROLE_PROXY ? "proxy" : "node", "transport",
                   server->cores[0].transport->ops->name, "cores", server->core_count,
                   "uptime_seconds", (clock_unix_ms() - server->started_ms) / 1000, "keys", keys,
-                  "memory", "used", used, "capacity", capacity, "limit", settings->memory,
-                  "clients", atomic_load(&server->session_count), "max_clients",
+                  "used_memory", used, "arena_memory", capacity, "maxmemory", settings->memory,
+                  "connected_clients", atomic_load(&server->session_count), "maxclients",
                   settings->max_clients, "requests", requests, "tenants", server->tenants.count));
     return true;
 }

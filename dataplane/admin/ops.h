@@ -26,6 +26,7 @@ void *admin_attach(struct admin_call *call, size_t size);
     X("hello", admin_hello) \
     X("config.get", admin_config_get) \
     X("config.apply", admin_config_apply) \
+    X("tenant.apply", admin_tenant_apply) \
     X("tenants.get", admin_tenants_get) \
     X("status", admin_status) \
     X("insight.seal", admin_insight_seal) \
