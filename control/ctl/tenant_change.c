@@ -145,6 +145,8 @@ static void print_outcome(const struct ctl *ctl, const struct order *order)
            order->name);
     if (order->password.is_generated)
         printf("Its password is shown only this once: %s\n", order->password.text);
+    if (json_is_true(json_object_get(reply, "closed_default")))
+        puts("Every client must now log in. For the default user, set password-file or no-auth.");
     ctl_print_deferral(reply);
 }
 

@@ -196,10 +196,12 @@ void op_config_reload(struct exchange *exchange)
 
 static void on_tenant_changed(void *exchange, const struct message *reply)
 {
-    if (message_error(reply) != NULL)
+    if (message_error(reply) != NULL) {
         finish_owed(exchange, message_error(reply));
-    else
-        finish(exchange, file_reply(exchange));
+        return;
+    }
+    json_object_update_new(reply->body, file_reply(exchange));
+    finish(exchange, json_incref(reply->body));
 }
 
 // Edits that the user has made to other tenants wait for a reload.

@@ -112,7 +112,10 @@ bool admin_tenant_apply(struct admin_call *call)
             return false;
         *spec = given->tenants[i];
     }
+    bool was_open = table->is_default_open;
     engine_apply_tenants(call->admin->engine, &list);
+    if (was_open && !table->is_default_open)
+        json_object_set_new(call->reply, "closed_default", json_true());
     return true;
 }
 

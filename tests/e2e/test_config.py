@@ -20,7 +20,7 @@ HASH = FORMATS[0].read_text().split("password-hash = ")[-1].strip()
 
 @pytest.fixture(scope="module")
 def shared():
-    with Node("--slowlog-max-len", "7", transport="listen", control=True) as node:
+    with Node("--slowlog-max-len", "7", "--no-auth", transport="listen", control=True) as node:
         yield node
 
 
@@ -80,7 +80,7 @@ def test_a_change_applies_whole_or_not_at_all(node):
     for words, cause in [(["maxmemory-policy", "lfu"], "not a policy"),
                          (["maxclient", "5"], "did you mean maxclients?"),
                          (["device", "net_null0"], "exclude each other"),
-                         (["password-file", "/nonexistent"], "No such file"),
+                         (["password-file", "/nonexistent"], "exclude each other"),
                          (["memory", "15tb"], "this machine has only"),
                          (["TIMEOUT", "6"], "one value"),
                          (["etcd-user", "a\nno-auth = yes"], "cannot hold"),
@@ -143,6 +143,7 @@ def test_a_new_password_file_needs_a_restart(start_node, tmp_path):
 
 @pytest.mark.parametrize("text, cause", [
     ("port = 1\ndevice = x\n", ":2: --device needs an address"),
+    ("password-file = /nonexistent\n", ":1: --password-file: cannot read"),
     ("\n[tenant a]\nrate = 5\n", ":2: tenant a has no password-hash"),
     ("[tenant a]\npassword = hunter2\n", ":2: passwords are kept only as hashes"),
     ("[tenant a]\npassword-hash = hunter2\n", ":2: password-hash: this is not a hash"),
@@ -154,7 +155,7 @@ def test_a_new_password_file_needs_a_restart(start_node, tmp_path):
     (section("default"), ":1: 'default' is the operator's"),
     (section("n" * 64), "is not a tenant's name"),
     ("[tenant a\n", ":1: the heading lacks"),
-], ids=range(12))
+], ids=range(13))
 def test_check_names_the_line(tmp_path, text, cause):
     (tmp_path / "file").write_text(text)
     done = subprocess.run([SHRIKECTL, "config", "check", tmp_path / "file"], capture_output=True,
@@ -257,9 +258,15 @@ def test_a_tenant_is_enough_for_an_exposed_node(start_node, tmp_path):
     assert "other machines" in refusal(node, "tenant", "remove", "only")
 
 
+def test_the_first_tenant_says_that_it_shuts_default_out(start_node):
+    node = start_node(transport="listen", control=True)
+    assert ["must now log in" in node.ctl("tenant", "add", name, input="") for name in "ab"] == [
+        True, False]
+
+
 @pytest.mark.parametrize("path", FORMATS, ids=lambda path: path.stem)
 def test_the_files_of_earlier_releases_open(start_node, path):
-    node = start_node("--config", path, transport="listen")
+    node = start_node("--config", path, "--no-auth", transport="listen")
     assert (running(node, "timeout"), running(node, "slowlog-max-len")) == ("300", "64")
     assert node.client(username="timelines", password=PASSWORD).set("key", "value")
     with pytest.raises(redis.ResponseError):

@@ -18,6 +18,8 @@ unit_tests = {
   'request': [resp],
   'store': [store],
 
+  'config_edit': [api, config],
+  'message': [api],
   'settings': [api],
   'socket_transport': [drivers],
 }
