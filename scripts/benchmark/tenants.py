@@ -16,7 +16,7 @@ from .system import BenchError, run
 LIMIT = 10_000
 QUIET_RATE = 5_000
 GETS = "--workload", "get", "--keys", "1000"
-WARMUP_SECONDS = 0.5  # outlasts the flooder's login and its saved-up requests
+WARMUP_SECONDS = 0.5  # outlasts the neighbour's login and its saved-up requests
 
 
 def generator(server: Server, user: str, secret: Path, *flags: str) -> list[str]:
@@ -27,17 +27,17 @@ def generator(server: Server, user: str, secret: Path, *flags: str) -> list[str]
 
 
 @contextmanager
-def flooding(server: Server, secret: Path) -> Iterator[None]:
-    """The flooder shares the quiet tenant's CPU, and gives way to it."""
-    flood = generator(server, "noisy", secret, "--rate", str(10 * LIMIT), *depth(16, 65536),
-                      "--seconds", str(4 * server.setup.seconds + 10))
-    with subprocess.Popen(["chrt", "--idle", "0", *flood], stdout=subprocess.DEVNULL) as flooder:
+def neighbour(server: Server, secret: Path, rate: int) -> Iterator[None]:
+    """It shares the quiet tenant's CPU, and gives way to it."""
+    load = generator(server, "noisy", secret, "--rate", str(rate), *depth(16, 65536),
+                     "--seconds", str(4 * server.setup.seconds + 10))
+    with subprocess.Popen(["chrt", "--idle", "0", *load], stdout=subprocess.DEVNULL) as sender:
         try:
             yield
-            if flooder.poll() is not None:
-                raise BenchError("the flood ended early")
+            if sender.poll() is not None:
+                raise BenchError("the neighbour's load ended early")
         finally:
-            flooder.kill()
+            sender.kill()
 
 
 def quiet_p99(server: Server, secret: Path) -> float:
@@ -55,19 +55,22 @@ def neighbours(lab: Lab) -> list[Row]:
             run([str(lab.setup.build / "shrikectl"), "tenant", "add", name, "--config", str(config),
                  "--password-file", str(secret), "--rate", str(rate)])
         server = lab.start_shrike(Link.VETH, 256 * MB, "--config", str(config))
-        alone, beside = [], []
+        calm, beside = [], []
         with server.running():
             for name in "quiet", "noisy":
                 run(generator(server, name, secret, "--preload-only"))
             for _ in range(lab.setup.runs):
-                alone.append(quiet_p99(server, secret))
-                with flooding(server, secret):
+                # With no neighbour, the load's CPU would sleep, and its waking would be timed.
+                with neighbour(server, secret, LIMIT // 10):
+                    calm.append(quiet_p99(server, secret))
+                with neighbour(server, secret, LIMIT * 10):
                     beside.append(quiet_p99(server, secret))
-    return [Row("D.tenants.alone", "p99 of a quiet tenant's GETs", "µs", median(alone)),
-            Row("D.tenants.beside", "The same beside a tenant that sends ten times its limit", "µs",
+    return [Row("D.tenants.calm", "p99 of GETs beside a tenant at a tenth of its limit", "µs",
+                median(calm)),
+            Row("D.tenants.flood", "The same beside a tenant that sends ten times its limit", "µs",
                 median(beside)),
             Row("D.tenants.ratio", "The second against the first", "x",
-                median(beside) / median(alone), target=Target(2, at_most=True, on_ratio=False))]
+                median(beside) / median(calm), target=Target(2, at_most=True, on_ratio=False))]
 
 
 def experiments() -> list[Experiment]:
