@@ -1,6 +1,7 @@
 libevent = dependency('libevent')
 
 subdir('cluster')
+subdir('insight')
 subdir('web')
 
 config_sources = files('config/change.c', 'config/edit.c', 'config/rewrite.c')
@@ -9,14 +10,16 @@ config = declare_dependency(
 subdir('host')
 
 daemon_sources = files(
+  'insight/service.c',
   'daemon/command_line.c', 'daemon/config.c', 'daemon/config_report.c', 'daemon/options.c',
   'daemon/tenants.c',
   'daemon/dataplane.c', 'daemon/exchange.c', 'daemon/main.c', 'daemon/modules.c',
   'daemon/peers.c', 'daemon/status.c', 'daemon/timer.c', 'daemon/wire.c',
 )
-daemon_layers = [systemd, api, web, config, libevent, sodium]
+daemon_layers = [ledger, systemd, api, web, config, libevent, sodium]
 
 ctl_sources = files(
+  'ctl/insight.c', 'ctl/log.c',
   'ctl/doctor.c', 'ctl/setup.c',
   'ctl/config.c', 'ctl/nodes.c', 'ctl/password.c', 'ctl/tenant.c', 'ctl/tenant_change.c',
   'ctl/capture.c', 'ctl/capture_file.c', 'ctl/figure.c', 'ctl/top.c', 'ctl/top_screen.c',

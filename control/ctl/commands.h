@@ -12,6 +12,8 @@
     X(tenant_command) \
     X(setup_command) \
     X(doctor_command) \
+    X(insight_command) \
+    X(log_command) \
     X(capture_command) \
     X(top_command)
 

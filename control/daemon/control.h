@@ -19,6 +19,7 @@ struct control {
     struct dataplane *dataplane;
     struct peers *peers;
     struct web *web;
+    struct insight *insight;
     struct config *config;
 };
 
@@ -39,6 +40,7 @@ struct control_module {
 #define CONTROL_MODULES(X) \
     X(peers_module) \
     X(config_module) \
+    X(insight_module) \
     X(web_module)
 
 // clang-format on

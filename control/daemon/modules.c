@@ -53,10 +53,3 @@ void control_log(const char *format, ...)
     fail_with(&line, "%s", text);
     fprintf(stderr, "shrike-control: %s\n", line.text);
 }
-
-void *control_allocate(size_t size)
-{
-    void *memory = calloc(1, size);
-    CHECK(memory != NULL);
-    return memory;
-}

@@ -13,6 +13,10 @@
     X("config.reload", op_config_reload) \
     X("tenant.list", op_tenant_list) \
     X("tenant.change", op_tenant_change) \
+    X("insight", op_insight) \
+    X("insight.history", op_insight_history) \
+    X("insight.totals", op_insight_totals) \
+    X("log", exchange_forward) \
     X("capture.start", exchange_forward) \
     X("capture.read", exchange_forward) \
     X("counters", exchange_forward)

@@ -84,7 +84,7 @@ int64_t archive_read(const struct archive *archive, int64_t from, struct digest 
 
 size_t archive_bytes(const struct archive *archive)
 {
-    size_t bytes = sizeof(*archive);
+    size_t bytes = 0;
     for (size_t i = 0; i < archive->count; i++)
         bytes += archive->periods[i].summary.length;
     return bytes;

@@ -178,9 +178,9 @@ static void absorb_numbers(struct account *account, const struct summary_record 
     } else if (record->kind == SUMMARY_TICKS) {
         add_numbers(account->ticks, numbers, SUMMARY_TICK_COUNT, 0);
     } else {
-        // Uses add up across boxes, and limits do not.
-        add_numbers(account->gauges, numbers, GAUGE_MEMORY_LIMIT, intake->skipped_gauges);
-        for (size_t i = GAUGE_MEMORY_LIMIT; i < SUMMARY_GAUGE_COUNT; i++)
+        // Each node has a share of a memory quota, while each proxy has the other limits whole.
+        add_numbers(account->gauges, numbers, GAUGE_RATE_LIMIT, intake->skipped_gauges);
+        for (size_t i = GAUGE_RATE_LIMIT; i < SUMMARY_GAUGE_COUNT; i++)
             account->gauges[i] = MAX(account->gauges[i], numbers[i]);
         account->has_gauges = true;
     }
@@ -290,6 +290,27 @@ struct item_list digest_sorted(struct digest *digest, enum summary_kind kind, en
         list.items[i]->rank = (double)list.items[i]->numbers[by];
     item_list_sort(list);
     return list;
+}
+
+void digest_find_top_keys(struct digest *digest)
+{
+    struct item_list keys = digest_sorted(digest, SUMMARY_KEY, ITEM_REQUESTS);
+    for (size_t i = 0; i < keys.count; i++) {
+        const struct item **top = keys.items[i]->account->top_keys;
+        size_t place = 0;
+        while (place < ACCOUNT_TOP_KEYS && top[place] != NULL)
+            place++;
+        if (place < ACCOUNT_TOP_KEYS)
+            top[place] = keys.items[i];
+    }
+}
+
+const struct item *digest_client(const struct digest *digest, struct account *account,
+                                 struct bytes address)
+{
+    struct item sought = {SUMMARY_CLIENT, account, .detail = BYTES(""), .clients = {{address}}};
+    struct item **found = tfind(&sought, &digest->item_tree, compare_identities);
+    return found != NULL ? *found : NULL;
 }
 
 const struct item_client *item_client(const struct item *item)

@@ -6,6 +6,7 @@
 #include "api/uniques.h"
 
 #define DIGEST_SENDERS 4
+#define ACCOUNT_TOP_KEYS 6
 
 struct traffic {
     uint64_t counters[SUMMARY_COUNTER_COUNT];
@@ -23,6 +24,7 @@ struct account {
     uint8_t *fine;
     uint8_t *coarse;
     unsigned coarse_precision;
+    const struct item *top_keys[ACCOUNT_TOP_KEYS]; // see digest_find_top_keys
 };
 
 struct item_client {
@@ -79,6 +81,11 @@ struct summary_scale digest_scale(const struct digest *digest, const struct acco
 
 // Largest first. The list is the digest's, and sorting it again changes it.
 struct item_list digest_sorted(struct digest *digest, enum summary_kind kind, enum item_number by);
+// Gives each account its keys with the most requests, and NULL after the last.
+void digest_find_top_keys(struct digest *digest);
+// NULL if the digest does not have that client.
+const struct item *digest_client(const struct digest *digest, struct account *account,
+                                 struct bytes address);
 // By `rank`, largest first.
 void item_list_sort(struct item_list list);
 // NULL if no client is known.

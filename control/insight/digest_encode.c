@@ -85,6 +85,8 @@ static void write_item(struct encoding *encoding, const struct item *item)
 static void write_heavy(struct encoding *encoding, const struct digest *digest,
                         enum summary_kind kind, size_t most)
 {
+    if (encoding->skipped_kinds >> kind & 1)
+        return;
     struct item_list list = digest->lists[kind];
     for (size_t i = 0; i < list.count; i++) {
         struct item *item = list.items[i];

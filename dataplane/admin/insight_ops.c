@@ -5,6 +5,7 @@
 
 #include "admin/ops.h"
 #include "base/clock.h"
+#include "base/safe_text.h"
 #include "engine/observe.h"
 
 #define PAGE_BYTES ((size_t)256 << 10)
@@ -182,6 +183,7 @@ static bool read_filter(struct admin_call *call, struct tail_filter *filter)
     if (filter->pattern_length > 0)
         memcpy(filter->pattern, request->attachment.data, filter->pattern_length);
     snprintf(filter->client_name, sizeof(filter->client_name), "%s", client);
+    filter->client_name[safe_text_read(filter->client_name, filter->client_name).length] = '\0';
     parse_client_address(filter->client_name, &filter->client_address);
     return true;
 }
