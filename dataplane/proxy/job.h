@@ -25,12 +25,20 @@ static inline bool proxy_reserve(struct proxy_core *self, size_t bytes)
 
 void jobs_init(struct proxy_core *self);
 
+// The lines that every job uses. It may be NULL.
+static inline void job_prefetch(const struct job *job)
+{
+    __builtin_prefetch(job, 1);
+    __builtin_prefetch((const void *)((uintptr_t)job + CACHE_LINE), 1);
+}
+
 // A waiting job, in no list. One is left.
 static inline struct job *job_take(struct proxy_core *self, struct caller *caller, enum form form,
                                    bool writes)
 {
     struct job *job = self->free_jobs;
     self->free_jobs = job->next;
+    job_prefetch(job->next);
     self->jobs_left--;
     caller->waiting++;
     job->next = NULL;

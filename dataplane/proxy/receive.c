@@ -106,6 +106,7 @@ static void end_job(struct proxy_core *self, struct link *link, struct bytes las
 {
     struct job *job = link->first;
     link->first = job->next_sent;
+    job_prefetch(link->first);
     link->count--;
     if (UNLIKELY(job->caller == NULL)) {
         job_free(self, job);
