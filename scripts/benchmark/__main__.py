@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Callable
 
-from . import latency, memory, predictability, report, speed_tables, tenants, wide
+from . import latency, memory, predictability, proxy, report, speed_tables, tenants, wide
 from .experiment import Experiment
 from .model import Row
 from .servers import Lab, Setup, peer_name
@@ -111,7 +111,7 @@ def main() -> int:
     options = make_parser().parse_intermixed_args()
     experiments = choose([*speed_tables.experiments(), *memory.experiments(),
                           *predictability.experiments(), *tenants.experiments(),
-                          *latency.experiments(options.plot),
+                          *proxy.experiments(), *latency.experiments(options.plot),
                           *wide.experiments()], options.only or ["*"])
     if options.list:
         print("\n".join(f"{each.name:36} {each.title}" for each in experiments))

@@ -15,6 +15,7 @@ TABLES = {
     "B": "The dataplane alone: Shrike over memif, against the peer's unpipelined rate over veth",
     "C": "The store alone: kernel sockets on loopback, pipelined",
     "D": "Memory and predictability",
+    "E": "The cluster",
     "W": "Every command, pipelined",
     "X": "Crossing cores",
     "L": "Latency against load",
@@ -66,6 +67,7 @@ def progress_line(row: Row) -> str:
 
 
 def table(rows: list[Row], peers: list[str], markdown: bool) -> list[str]:
+    peers = list(dict.fromkeys([*peers, *(name for row in rows for name in row.peers)]))
     body = [cells(row, peers) for row in rows]
     columns = [name for name in body[0] if any(line[name] for line in body)]
     grid = [columns, *([line[name] for name in columns] for line in body)]

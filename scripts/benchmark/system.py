@@ -33,11 +33,13 @@ def run(command: Sequence[str], timeout: float = 60, given: str = "") -> str:
 
 
 class Process:
-    """A program in a new network namespace, running once it has printed `ready`."""
+    """A program in a new network namespace, or in `host`'s, running once it has printed `ready`."""
 
-    def __init__(self, command: Sequence[str], ready: str) -> None:
+    def __init__(self, command: Sequence[str], ready: str,
+                 host: Optional["Process"] = None) -> None:
         self._log = tempfile.NamedTemporaryFile()
         self._child = subprocess.Popen(
+            host.beside(command) if host else
             [*DIE_WITH_PARENT, "unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"',
              "sh", *command],
             stdin=subprocess.DEVNULL, stdout=self._log, stderr=self._log, start_new_session=True)
