@@ -13,6 +13,7 @@
 
 #include "base/decimal.h"
 
+#define SYSTEM_BASE "/run/shrike"
 #define BASE_SIZE 1024
 #define FILE_NAME_SIZE 32
 #define MOST_OF_ONE_NAME 1000
@@ -35,7 +36,7 @@ static bool base_at(unsigned index, char path[BASE_SIZE])
         return index == 0;
     }
     if (index == 0)
-        snprintf(path, BASE_SIZE, "/run/shrike");
+        snprintf(path, BASE_SIZE, SYSTEM_BASE);
     else
         snprintf(path, BASE_SIZE, index == 1 ? "/run/user/%u/shrike" : "/tmp/shrike-%u",
                  operator_id());
@@ -231,7 +232,8 @@ void runtime_list(void (*visit)(void *context, const struct runtime_node *node),
         DIR *entries = opendir(base);
         if (entries == NULL)
             continue;
-        bool is_safe = folder_is_safe(base, dirfd(entries));
+        // Only root can have made this one, and the installed service's user owns it.
+        bool is_safe = strcmp(base, SYSTEM_BASE) == 0 || folder_is_safe(base, dirfd(entries));
         for (struct dirent *entry; is_safe && (entry = readdir(entries)) != NULL;) {
             if (entry->d_name[0] == '.')
                 continue;

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 IMAGE = Path(__file__).resolve().parents[2] / "build" / "vm"
-PATIENCE = 300
+PATIENCE = 120
 
 
 @dataclass(frozen=True)
