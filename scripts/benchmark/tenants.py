@@ -43,7 +43,9 @@ def neighbour(server: Server, secret: Path, rate: int) -> Iterator[None]:
 def quiet_p99(server: Server, secret: Path) -> float:
     flags = "--rate", str(QUIET_RATE), *depth(8, 1), "--no-spin", "--warmup", str(WARMUP_SECONDS)
     command = generator(server, "quiet", secret, *flags, "--seconds", str(2 * server.setup.seconds))
-    return float(json.loads(run(command, 60 + 2 * server.setup.seconds))["p99_us"])
+    # An ordinary process's timers are late by 50 µs, which would hide a difference.
+    result = run(["chrt", "--fifo", "1", *command], 60 + 2 * server.setup.seconds)
+    return float(json.loads(result)["p99_us"])
 
 
 def neighbours(lab: Lab) -> list[Row]:
