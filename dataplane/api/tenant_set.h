@@ -41,6 +41,6 @@ static inline unsigned tenant_set_after(const struct tenant_set *set, unsigned l
 }
 
 // The body may remove the member that it is given.
-#define FOR_EACH_TENANT(tenant, set)                                             \
-    for (unsigned tenant = tenant_set_next(set, 0); (tenant) < TENANT_MAX_COUNT; \
+#define FOR_EACH_TENANT(tenant, set)                                              \
+    for (unsigned(tenant) = tenant_set_next(set, 0); (tenant) < TENANT_MAX_COUNT; \
          (tenant) = tenant_set_next(set, (tenant) + 1))

@@ -1,7 +1,7 @@
 #include "store/flush.h"
 
-#define FOR_EACH_FLUSHED(keys, store)                                           \
-    for (struct flushed_keys *keys = next_flushed(store, NULL); (keys) != NULL; \
+#define FOR_EACH_FLUSHED(keys, store)                                              \
+    for (struct flushed_keys * (keys) = next_flushed(store, NULL); (keys) != NULL; \
          (keys) = next_flushed(store, keys))
 
 _Static_assert(STORE_MAX_FLUSHED == 64, "each has a bit in one word");

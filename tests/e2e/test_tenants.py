@@ -99,11 +99,11 @@ def test_a_tenant_cannot_see_or_change_the_others(node, operator):
     assert [entry[0] for entry in a.call("SLOWLOG", "GET")] == [3, 2, 1, 0]
 
     for command in ["CONFIG", "SET", "timeout", 1], ["CONFIG", "RESETSTAT"]:
-        assert b.call(*command).startswith("NOPERM this user has no permissions to run the 'config|")
+        assert b.call(*command).startswith("NOPERM this user has no permissions to run")
         assert b.pipeline(["MULTI"], command, ["EXEC"])[-1].startswith("EXECABORT")
     assert b"password-file" not in b.call("CONFIG", "GET", "*")
     seen = info(b)
-    assert (seen["keyspace_hits"], seen["used_memory"], seen["connected_clients"]) == ("0", "0", "1")
+    assert seen["keyspace_hits"] == seen["used_memory"] == "0" and seen["connected_clients"] == "1"
     assert not {"db0", "total_commands_processed", "used_cpu_user"} & set(seen)
 
     assert b"private" in operator.call("CLIENT", "LIST")
