@@ -72,14 +72,14 @@ bool copy_has_sent(const struct effect_store *own, const struct key *key)
            find_owed(copy, key) == copy->owed_count;
 }
 
-void copy_owe(struct effect_store *own, const struct key *key)
+void copy_owe(struct effect_store *own, const struct key *key, bool was_unfinished)
 {
     struct store_copy *copy = &own->copy;
     struct owed_key owed = {key->hash, key->keyspace->tenant, 0};
-    if (follow_wants(own, key)) {
+    if (was_unfinished || follow_wants(own, key))
         owed.restarts = copy->unfinished.restarts + 1;
+    if (follow_wants(own, key))
         copy_abandon(own);
-    }
     if (!has_passed(copy, owed.tenant, owed.hash) || find_owed(copy, key) < copy->owed_count)
         return;
     if (copy->owed_count < COPY_MAX_OWED) {

@@ -295,7 +295,9 @@ static void write_derived(struct write *write, struct written_key *made, size_t 
     }
     writer_command_start(&own->writes, 0, write->slot, &made->key, &replay);
     bool is_copying = copy_covers(own, write->slot);
-    bool target_has_sources = true;
+    // If the command has removed the unfinished key, that may have been a source.
+    bool took_unfinished = write->had_unfinished && !own->copy.unfinished.is_open;
+    bool target_has_sources = !took_unfinished;
     for (size_t position = 0, next_key = 0; position < call->argc; position++) {
         bool is_key = next_key < layout.count && key_layout_position(&layout, next_key) == position;
         next_key += is_key;
@@ -314,7 +316,7 @@ static void write_derived(struct write *write, struct written_key *made, size_t 
     if (own->copy.unfinished.is_moving)
         return;
     if (!target_has_sources)
-        copy_owe(own, &made->key);
+        copy_owe(own, &made->key, took_unfinished);
     else if (follow_wants(own, &made->key))
         copy_abandon(own);
 }

@@ -17,6 +17,7 @@ struct write {
     unsigned slot;
     struct written_key first;
     struct written_key second; // of a move, a copy or a rename
+    bool had_unfinished;       // the copy was sending a key in pieces
     size_t matches;            // from follow_count_matches
 };
 

@@ -108,6 +108,7 @@ static NEVER_INLINE void record_several_keys(struct write *write)
 
     // RENAME takes constant time, so a copy of its key goes on under the new name.
     struct unfinished *unfinished = &own->copy.unfinished;
+    write->had_unfinished = unfinished->is_open;
     unfinished->is_moving =
         write->form == FORM_RENAME && !own->in_group && follow_wants(own, &write->first.key);
     run_and_record(write);

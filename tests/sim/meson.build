@@ -8,3 +8,5 @@ foreach name : ['frames', 'link', 'tcp']
                         build_by_default: false),
        suite: 'sim', timeout: 120)
 endforeach
+
+subdir('cluster')

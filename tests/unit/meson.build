@@ -29,3 +29,7 @@ foreach name, layers : unit_tests
                         build_by_default: false),
        suite: 'unit', timeout: 120, workdir: meson.project_source_root())
 endforeach
+
+test('effects', executable('effects_test', 'effects_test.c', 'effects_fixture.c', 'write_generator.c',
+                           dependencies: [effects, cmocka], build_by_default: false),
+     suite: 'unit', timeout: 120)
