@@ -95,7 +95,7 @@ def test_every_command_counts_once_and_no_value_shows(start_node):
     client.set(odd, "a secret value")
     client.set("wide", "x" * 20000)  # too long for a batch, so it comes back and runs again
     send_gets(client, ["wide", odd, "k" * 500] * 40)
-    client.mget([f"m{i}" for i in range(20)])
+    client.mget([f"m{i % 4}" for i in range(20)])
     client.pipeline().incr("queued").incr("queued").execute()
     client.execute_command("LFANOUT", "LEFT", 0, 1, *[f"fan{i % 5}" for i in range(5000)])
     with pytest.raises(redis.ResponseError):
@@ -109,10 +109,10 @@ def test_every_command_counts_once_and_no_value_shows(start_node):
     report = report_when(node, lambda report: report["requests"] >= 130)
     keys = {row["key"]: row for row in report["top_keys"]}
     assert (report["requests"], report["errors"], report["latency"]["count"]) == (130, 1, 130)
-    assert report["key_uses"] == 130 + 19 + 4999 and abs(report["unique_keys"] - 30) <= 1
+    assert report["key_uses"] == 130 + 19 + 4999 and abs(report["unique_keys"] - 14) <= 1
     assert keys["wide"]["requests"] == keys[r"\x1b[2J\xff\x0a\\"]["requests"] == 41
     assert keys["k" * 112]["truncated"] and keys["queued"]["requests"] == 2
-    assert keys["m19"]["requests"] == 1 and keys["fan3"]["requests"] == 1000
+    assert keys["m3"]["requests"] == 5 and keys["fan3"]["requests"] == 1000
     assert keys["by-udp"]["client"]["address"] == f"127.77.0.1:{udp_port}"
     assert report["top_keys_by_bytes"][0]["key"] == "wide"
     text = node.ctl("insight", "--top", "100")

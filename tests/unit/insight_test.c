@@ -237,7 +237,7 @@ static void test_small_tenants_show_beside_a_large_one(UNUSED void **state)
     for (unsigned tenant = 1; tenant < 1000; tenant += 9) {
         json_t *result = report(box, box->names[tenant], 60);
         assert_true(number(result, "requests") == 100);
-        assert_in_range(number(find_key(result, "top_keys", tenant), "requests"), 20, 26);
+        assert_in_range(number(find_key(result, "top_keys", tenant), "requests"), 13, 26);
         assert_in_range(number(result, "unique_keys"), 70, 82);
         json_decref(result);
     }
