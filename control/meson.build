@@ -18,8 +18,12 @@ daemon_sources = files(
 )
 daemon_layers = [ledger, systemd, api, web, config, libevent, sodium]
 
+daemon_sources += cluster_sources
+daemon_layers += cluster_layers
+
 ctl_sources = files(
   'ctl/insight.c', 'ctl/log.c',
+  'ctl/cluster.c', 'ctl/cluster_text.c',
   'ctl/doctor.c', 'ctl/setup.c',
   'ctl/config.c', 'ctl/nodes.c', 'ctl/password.c', 'ctl/tenant.c', 'ctl/tenant_change.c',
   'ctl/capture.c', 'ctl/capture_file.c', 'ctl/figure.c', 'ctl/top.c', 'ctl/top_screen.c',

@@ -16,7 +16,8 @@ struct full_key cluster_key(const struct cluster *cluster, const char *key, cons
 
 json_t *cluster_range(const struct cluster *cluster, const char *first)
 {
-    return etcd_range(cluster_key(cluster, first, "").text, cluster_key(cluster, KEY_AFTER_STATE, "").text);
+    return etcd_range(cluster_key(cluster, first, "").text,
+                      cluster_key(cluster, KEY_AFTER_STATE, "").text);
 }
 
 void cluster_stir(void *cluster)
@@ -111,7 +112,8 @@ static void bid_farewell(struct cluster *cluster)
     uint64_t deadline_ns = clock_monotonic_ns() + FAREWELL_MS * NS_PER_MS;
     struct cluster_state state;
     courier_check_pulse(cluster);
-    if (!cluster->own.answers && cluster_state_read(&state, &cluster->mirror.snapshot, &cluster->trouble))
+    if (!cluster->own.answers &&
+        cluster_state_read(&state, &cluster->mirror.snapshot, &cluster->trouble))
         enrolment_step(cluster, &state);
     // The courier's timer bounds each turn of the loop.
     while (enrolment_is_busy(cluster) && clock_monotonic_ns() < deadline_ns)

@@ -28,4 +28,5 @@ typedef void gather_handler(void *context, const struct box_summary *summaries, 
                             const char *error);
 // Puts `question`, which it takes, to every box, this one too. The handler is called once, within
 // a few seconds, and perhaps before this returns.
-void cluster_gather(struct cluster *cluster, json_t *question, gather_handler *handle, void *context);
+void cluster_gather(struct cluster *cluster, json_t *question, gather_handler *handle,
+                    void *context);

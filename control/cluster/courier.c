@@ -84,7 +84,8 @@ static void on_report(void *context, const struct message *reply)
 void courier_check_pulse(struct cluster *cluster)
 {
     struct box_record *own = &cluster->own;
-    if (box_record_has_ended(own, own->member.incarnation) || dataplane_hello(cluster->control) != NULL)
+    if (box_record_has_ended(own, own->member.incarnation) ||
+        dataplane_hello(cluster->control) != NULL)
         return;
     // A closed connection alone is no proof.
     int socket = runtime_connect(cluster->control->listener.folder, RUNTIME_DATAPLANE, 0);
@@ -104,7 +105,8 @@ void courier_poll(void *context)
     struct courier *courier = cluster->courier;
     uint64_t now_ns = clock_monotonic_ns();
     bool is_connected = dataplane_hello(cluster->control) != NULL;
-    bool is_eager = now_ns - courier->delivered_ns < EAGER_NS || (!is_connected && cluster->own.answers);
+    bool is_eager =
+        now_ns - courier->delivered_ns < EAGER_NS || (!is_connected && cluster->own.answers);
     timer_once(courier->timer, is_eager ? EAGER_POLL_MS : POLL_MS);
     if (!is_connected) {
         courier_check_pulse(cluster);
@@ -137,7 +139,8 @@ static void on_delivered(void *cluster, const struct message *reply)
     end_errand(cluster, message_error(reply));
 }
 
-static void ask(struct cluster *cluster, json_t *request, struct bytes attachment, reply_handler *handle)
+static void ask(struct cluster *cluster, json_t *request, struct bytes attachment,
+                reply_handler *handle)
 {
     cluster->courier->waiting++;
     dataplane_ask(cluster->control, request, attachment, handle, cluster);
@@ -165,7 +168,8 @@ static void restore(struct cluster *cluster, const char *key, const struct messa
     }
     control_log("etcd's %s is missing or out of date; putting this box's back", key);
     json_t *transaction = etcd_transaction();
-    etcd_if_revision(transaction, cluster_key(cluster, key, "").text, snapshot_revision_of(snapshot, key));
+    etcd_if_revision(transaction, cluster_key(cluster, key, "").text,
+                     snapshot_revision_of(snapshot, key));
     etcd_then_put(transaction, cluster_key(cluster, key, "").text, reply->attachment, 0);
     if (is_map)
         etcd_then_put(transaction, cluster_key(cluster, KEY_RESTORED, "").text, BYTES(""), 0);
@@ -190,7 +194,9 @@ static void deliver_shared(struct cluster *cluster, json_t *shared)
     courier->waiting++;
     if (tenant_list_from_json(tenants, json_object_get(shared, "tenants"), &failure)) {
         tenants_push(cluster->control, tenants, on_delivered, cluster);
-        ask(cluster, json_pack("{s:s, s:I}", "op", "cluster.set-shared", "serial", (json_int_t)shared_serial(shared)),
+        ask(cluster,
+            json_pack("{s:s, s:I}", "op", "cluster.set-shared", "serial",
+                      (json_int_t)shared_serial(shared)),
             snapshot_find(&cluster->mirror.snapshot, KEY_SHARED)->value, on_delivered);
     } else {
         end_errand(cluster, failure.text);
@@ -206,8 +212,9 @@ void courier_step(struct cluster *cluster, const struct cluster_state *state)
         return;
     if (state->map != NULL && own->epoch != 0 && state->map->lineage != courier->lineage) {
         cluster->is_in_step = false;
-        fail_with(&cluster->trouble, "etcd holds another cluster than the one that this dataplane "
-                                     "is in; check etcd and cluster, or restart the dataplane to join it");
+        fail_with(&cluster->trouble,
+                  "etcd holds another cluster than the one that this dataplane "
+                  "is in; check etcd and cluster, or restart the dataplane to join it");
         return;
     }
     uint64_t epoch = state->map != NULL ? state->map->epoch : 0;

@@ -45,8 +45,8 @@ static void identify_box(const struct control *control, char id[BOX_ID_SIZE])
     char host[CLUSTER_MAX_NAME + 1];
     host_name(host);
     char text[2 * PATH_MAX];
-    int length = snprintf(text, sizeof(text), "%s %s %lu %s", boot, host, (unsigned long)folder.st_dev,
-                          control->listener.folder);
+    int length = snprintf(text, sizeof(text), "%s %s %lu %s", boot, host,
+                          (unsigned long)folder.st_dev, control->listener.folder);
     uint8_t hash[BOX_ID_SIZE / 2];
     crypto_generichash(hash, sizeof(hash), (const uint8_t *)text, (size_t)length, NULL, 0);
     sodium_bin2hex(id, BOX_ID_SIZE, hash, sizeof(hash));
@@ -107,8 +107,8 @@ static void write_records(struct cluster *cluster, json_t *transaction, bool wri
 
 static bool is_own(const struct box_record *own, const struct box_record *other)
 {
-    return other != NULL &&
-           (strcmp(own->id, other->id) == 0 || own->member.incarnation == other->member.incarnation);
+    return other != NULL && (strcmp(own->id, other->id) == 0 ||
+                             own->member.incarnation == other->member.incarnation);
 }
 
 static bool have_one_address(const struct cluster_member *a, const struct cluster_member *b)
@@ -120,7 +120,8 @@ static bool have_one_address(const struct cluster_member *a, const struct cluste
     return strcmp(first, second) == 0;
 }
 
-static bool refuse_name(struct cluster *cluster, const struct cluster_member *holder, const char *advice)
+static bool refuse_name(struct cluster *cluster, const struct cluster_member *holder,
+                        const char *advice)
 {
     char address[ENDPOINT_MAX_TEXT];
     endpoint_format(&holder->endpoint, address);
@@ -136,7 +137,8 @@ static bool succeed_namesakes(struct cluster *cluster, const struct cluster_stat
     struct box_record *own = &cluster->own;
     for (unsigned i = 0; state->map != NULL && i < state->map->member_count; i++) {
         const struct cluster_member *member = &state->map->members[i];
-        if (strcmp(member->name, own->member.name) != 0 || member->incarnation == own->member.incarnation ||
+        if (strcmp(member->name, own->member.name) != 0 ||
+            member->incarnation == own->member.incarnation ||
             box_record_has_ended(own, member->incarnation))
             continue;
         bool has_ended = have_one_address(member, &own->member) ||
@@ -144,8 +146,9 @@ static bool succeed_namesakes(struct cluster *cluster, const struct cluster_stat
                          (known != NULL && box_record_has_ended(known, member->incarnation)) ||
                          (is_own(own, known) && known->member.incarnation == member->incarnation);
         if (!has_ended)
-            return refuse_name(cluster, member, "it still has slots; give this box another name, "
-                                                "or use shrikectl cluster remove on that one");
+            return refuse_name(cluster, member,
+                               "it still has slots; give this box another name, "
+                               "or use shrikectl cluster remove on that one");
         own->ended[BOX_MAX_ENDED - 1] = 0;
         box_record_add_ended(own, member->incarnation);
     }
@@ -161,8 +164,10 @@ static bool may_claim(struct cluster *cluster, const struct snapshot *records)
     struct failure *refusal = &cluster->enrolment->refusal;
     struct cluster_state state;
     if ((known != NULL && entry_box(known) == NULL) || (live != NULL && entry_box(live) == NULL))
-        return fail_with(refusal, "etcd's record of %s is damaged, or is a later release's; "
-                         "upgrade Shrike on this box, or give it another name", cluster->own.member.name);
+        return fail_with(refusal,
+                         "etcd's record of %s is damaged, or is a later release's; "
+                         "upgrade Shrike on this box, or give it another name",
+                         cluster->own.member.name);
     if (live != NULL && !is_own(&cluster->own, entry_box(live)))
         return refuse_name(cluster, &entry_box(live)->member, "give this box another name");
     return cluster_state_read(&state, &cluster->mirror.snapshot, refusal) &&
@@ -221,7 +226,9 @@ static bool can_wait(const struct cluster *cluster, const struct cluster_map *ma
     for (unsigned slot = 0; slot < SLOT_COUNT; slot++) {
         uint16_t members[PLAN_MAX_MEMBERS];
         const struct slot_plan *plan = &map->slots[slot];
-        for (unsigned i = plan->epoch > enrolment->written_epoch ? slot_plan_members(plan, members) : 0; i-- > 0;) {
+        for (unsigned i = plan->epoch > enrolment->written_epoch ? slot_plan_members(plan, members)
+                                                                 : 0;
+             i-- > 0;) {
             if (map->members[members[i]].incarnation == own->member.incarnation)
                 return false;
         }
@@ -259,7 +266,8 @@ void enrolment_step(struct cluster *cluster, const struct cluster_state *state)
     if (writes_known || now_ns - enrolment->written_ns > REFRESH_NS ||
         (record_differs(own, true, enrolment->live) && !can_wait(cluster, state->map))) {
         json_t *transaction = etcd_transaction();
-        etcd_if_lease(transaction, cluster_key(cluster, KEY_LIVE, own->member.name).text, enrolment->lease);
+        etcd_if_lease(transaction, cluster_key(cluster, KEY_LIVE, own->member.name).text,
+                      enrolment->lease);
         write_records(cluster, transaction, writes_known);
     }
 }

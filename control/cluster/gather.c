@@ -48,7 +48,8 @@ static void finish(struct gathering *gathering, const struct box_summary *summar
     struct cluster *cluster = gathering->cluster;
     if (!cluster->is_stopping) {
         json_t *transaction = etcd_transaction();
-        etcd_then_delete(transaction, etcd_range(cluster_key(cluster, KEY_ASK, gathering->id).text, NULL));
+        etcd_then_delete(transaction,
+                         etcd_range(cluster_key(cluster, KEY_ASK, gathering->id).text, NULL));
         etcd_then_delete(transaction, answers_of(gathering));
         etcd_ask(cluster->etcd, "kv/txn", transaction, ETCD_PATIENCE_MS, NULL, NULL);
     }
@@ -91,9 +92,9 @@ static void on_look(void *context, json_t *reply, const char *error)
         hand_over(gathering, reply);
     } else {
         json_t *boxes = etcd_gotten(reply, 0);
-        gathering->is_last_look =
-            clock_monotonic_ns() > gathering->deadline_ns ||
-            (boxes != NULL && etcd_number(etcd_gotten(reply, 1), "count") >= etcd_number(boxes, "count"));
+        gathering->is_last_look = clock_monotonic_ns() > gathering->deadline_ns ||
+                                  (boxes != NULL && etcd_number(etcd_gotten(reply, 1), "count") >=
+                                                        etcd_number(boxes, "count"));
         timer_once(gathering->timer, gathering->is_last_look ? 0 : POLL_MS);
     }
 }
@@ -102,7 +103,8 @@ static void look(void *context)
 {
     struct gathering *gathering = context;
     struct cluster *cluster = gathering->cluster;
-    json_t *ranges[] = {etcd_folder(cluster_key(cluster, KEY_LIVE, "").text), answers_of(gathering)};
+    json_t *ranges[] = {etcd_folder(cluster_key(cluster, KEY_LIVE, "").text),
+                        answers_of(gathering)};
     json_t *transaction = etcd_transaction();
     for (size_t i = 0; i < COUNT_OF(ranges); i++) {
         json_object_set_new(ranges[i], "count_only", json_boolean(!gathering->is_last_look));
@@ -111,21 +113,26 @@ static void look(void *context)
     etcd_ask(cluster->etcd, "kv/txn", transaction, ETCD_PATIENCE_MS, on_look, gathering);
 }
 
-void cluster_gather(struct cluster *cluster, json_t *question, gather_handler *handle, void *context)
+void cluster_gather(struct cluster *cluster, json_t *question, gather_handler *handle,
+                    void *context)
 {
     struct gatherer *gatherer = cluster->gatherer;
     bool is_cut_off = cluster->lease.id == 0 || cluster->is_stopping;
     if (is_cut_off || gatherer->count == MAX_GATHERINGS) {
         json_decref(question);
-        handle(context, NULL, 0, is_cut_off ? "this box is not in touch with etcd"
-                                            : "the cluster is being asked too much at once; try again");
+        handle(context, NULL, 0,
+               is_cut_off ? "this box is not in touch with etcd"
+                          : "the cluster is being asked too much at once; try again");
         return;
     }
     struct gathering *gathering = control_allocate(sizeof(*gathering));
-    *gathering = (struct gathering){.cluster = cluster, .handle = handle, .context = context,
+    *gathering = (struct gathering){.cluster = cluster,
+                                    .handle = handle,
+                                    .context = context,
                                     .timer = timer_new(cluster->control, look, gathering),
                                     .deadline_ns = clock_monotonic_ns() + PATIENCE_NS};
-    sprintf(gathering->id, "%08" PRIx32 "%08" PRIx32 "/", randombytes_random(), randombytes_random());
+    sprintf(gathering->id, "%08" PRIx32 "%08" PRIx32 "/", randombytes_random(),
+            randombytes_random());
     LIST_INSERT_HEAD(&gatherer->gatherings, gathering, list);
     gatherer->count++;
     json_t *transaction = etcd_transaction();
@@ -145,7 +152,8 @@ static void answer(struct cluster *cluster, const struct snapshot_entry *ask, js
     json_t *transaction = etcd_transaction();
     etcd_if_lease(transaction, cluster_key(cluster, ask->key, "").text, ask->lease);
     bool fits = summary.data != NULL && summary.length <= SUMMARY_MAX_SIZE;
-    etcd_then_put(transaction, cluster_key(cluster, KEY_SUMMARIES, name).text, fits ? summary : BYTES(""), ask->lease);
+    etcd_then_put(transaction, cluster_key(cluster, KEY_SUMMARIES, name).text,
+                  fits ? summary : BYTES(""), ask->lease);
     free((char *)summary.data);
     etcd_ask(cluster->etcd, "kv/txn", transaction, ETCD_PATIENCE_MS, NULL, NULL);
 }
@@ -153,7 +161,8 @@ static void answer(struct cluster *cluster, const struct snapshot_entry *ask, js
 void gatherer_step(struct cluster *cluster)
 {
     struct snapshot_entry *ask = NULL;
-    while (cluster->is_enrolled && (ask = snapshot_next(&cluster->mirror.snapshot, KEY_ASK, ask)) != NULL) {
+    while (cluster->is_enrolled &&
+           (ask = snapshot_next(&cluster->mirror.snapshot, KEY_ASK, ask)) != NULL) {
         // One that has been parsed has been answered.
         if (ask->parsed == NULL && ask->lease != 0 && entry_json(ask) != NULL)
             answer(cluster, ask, entry_json(ask));

@@ -108,7 +108,8 @@ static void note_deaths(struct leader *leader, const struct roster *roster, uint
         struct rest *rest = rest_of(leader, node->member.incarnation);
         if (node->presence != NODE_PRESENT)
             continue;
-        if (rest->incarnation != node->member.incarnation || now_ns > rest->until_ns + LONGEST_REST_NS)
+        if (rest->incarnation != node->member.incarnation ||
+            now_ns > rest->until_ns + LONGEST_REST_NS)
             *rest = (struct rest){node->member.incarnation, FIRST_REST_NS, 0};
         else if (now_ns > rest->until_ns)
             rest->length_ns = MIN(2 * rest->length_ns, LONGEST_REST_NS);
@@ -118,7 +119,8 @@ static void note_deaths(struct leader *leader, const struct roster *roster, uint
         control_log("%u slots have lost their last copy, and start empty", roster->outlook.emptied);
 }
 
-// A map that a box put back may not be the latest: a box that has yet to speak may have a later one.
+// A map that a box put back may not be the latest: a box that has yet to speak may have a later
+// one.
 static void resume_after_restore(struct cluster *cluster, struct roster *roster, uint64_t now_ns)
 {
     struct leader *leader = cluster->leader;
@@ -152,7 +154,8 @@ static void forget_one(struct cluster *cluster, const struct roster *roster)
             continue;
         json_t *transaction = fenced_transaction(cluster);
         etcd_if_revision(transaction, cluster_key(cluster, KEY_LIVE, box->name).text, 0);
-        etcd_then_delete(transaction, etcd_range(cluster_key(cluster, KEY_KNOWN, box->name).text, NULL));
+        etcd_then_delete(transaction,
+                         etcd_range(cluster_key(cluster, KEY_KNOWN, box->name).text, NULL));
         commit(cluster, transaction);
         return;
     }
@@ -192,11 +195,13 @@ static void plan(struct cluster *cluster, const struct cluster_state *state, uin
 static void compact(struct cluster *cluster, uint64_t now_ns)
 {
     struct leader *leader = cluster->leader;
-    if (now_ns - leader->compacted_ns < COMPACTION_NS || !cluster->control->settings->etcd_compaction)
+    if (now_ns - leader->compacted_ns < COMPACTION_NS ||
+        !cluster->control->settings->etcd_compaction)
         return;
     if (leader->old_revision != 0)
-        etcd_ask(cluster->etcd, "kv/compaction", json_pack("{s:I}", "revision", (json_int_t)leader->old_revision),
-                 ETCD_PATIENCE_MS, NULL, NULL);
+        etcd_ask(cluster->etcd, "kv/compaction",
+                 json_pack("{s:I}", "revision", (json_int_t)leader->old_revision), ETCD_PATIENCE_MS,
+                 NULL, NULL);
     leader->old_revision = cluster->mirror.snapshot.revision;
     leader->compacted_ns = now_ns;
 }
@@ -250,7 +255,8 @@ void leader_step(struct cluster *cluster, const struct cluster_state *state)
     } else if (seat == NULL && is_fit && cluster->is_enrolled) {
         json_t *transaction = etcd_transaction();
         etcd_if_revision(transaction, key.text, 0);
-        etcd_then_put(transaction, key.text, bytes_of_text(cluster->own.member.name), cluster->lease.id);
+        etcd_then_put(transaction, key.text, bytes_of_text(cluster->own.member.name),
+                      cluster->lease.id);
         commit(cluster, transaction);
     }
 }

@@ -53,17 +53,18 @@ json_t *box_record_to_json(const struct box_record *record, bool is_live)
     json_t *ended = json_array();
     for (unsigned i = 0; i < BOX_MAX_ENDED && record->ended[i] != 0; i++)
         json_array_append_new(ended, json_id(record->ended[i]));
-    json_t *json = json_pack(
-        "{s:i, s:s, s:s, s:s, s:o, s:s, s:s, s:I, s:i, s:o}", "format", RECORD_FORMAT, "box",
-        record->id, "role", record->role == ROLE_PROXY ? "proxy" : "node", "version", record->version,
-        "incarnation", json_id(record->member.incarnation), "address", address, "domain",
-        record->domain, "capacity", (json_int_t)record->capacity, "copies", record->copies, "ended", ended);
+    json_t *json =
+        json_pack("{s:i, s:s, s:s, s:s, s:o, s:s, s:s, s:I, s:i, s:o}", "format", RECORD_FORMAT,
+                  "box", record->id, "role", record->role == ROLE_PROXY ? "proxy" : "node",
+                  "version", record->version, "incarnation", json_id(record->member.incarnation),
+                  "address", address, "domain", record->domain, "capacity",
+                  (json_int_t)record->capacity, "copies", record->copies, "ended", ended);
     if (!is_live)
         return json;
-    json_object_update_new(json, json_pack("{s:b, s:I, s:I, s:I, s:I}", "answers", record->answers,
-                                           "epoch", (json_int_t)record->epoch, "serial",
-                                           (json_int_t)record->serial, "used", (json_int_t)record->used,
-                                           "room", (json_int_t)record->room));
+    json_object_update_new(
+        json, json_pack("{s:b, s:I, s:I, s:I, s:I}", "answers", record->answers, "epoch",
+                        (json_int_t)record->epoch, "serial", (json_int_t)record->serial, "used",
+                        (json_int_t)record->used, "room", (json_int_t)record->room));
     if (record->report != NULL && record->answers) {
         struct bytes encoded = node_report_encode(record->report);
         json_object_set_new(json, "report", json_base64(encoded));
@@ -171,7 +172,9 @@ unsigned shared_copies(json_t *shared)
 enum wish shared_wish(json_t *shared, const char *name)
 {
     const char *word = json_text(json_object_get(shared, "nodes"), name);
-    return word[0] == '\0' ? WISH_NONE : strcmp(word, wish_words[WISH_DRAIN]) == 0 ? WISH_DRAIN : WISH_SERVE;
+    return word[0] == '\0'                             ? WISH_NONE
+           : strcmp(word, wish_words[WISH_DRAIN]) == 0 ? WISH_DRAIN
+                                                       : WISH_SERVE;
 }
 
 void shared_set_wish(json_t *shared, const char *name, enum wish wish)
@@ -197,12 +200,16 @@ static bool shared_check(json_t *shared, struct failure *failure)
 {
     uint64_t format = json_count(shared, "format");
     if (format > RECORD_FORMAT)
-        return fail_with(failure, "the cluster's state in etcd has format %" PRIu64
-                         ", and this release reads up to %d; upgrade Shrike on this box", format, RECORD_FORMAT);
-    return (format != 0 && shared_serial(shared) != 0 && json_is_object(json_object_get(shared, "nodes")) &&
+        return fail_with(failure,
+                         "the cluster's state in etcd has format %" PRIu64
+                         ", and this release reads up to %d; upgrade Shrike on this box",
+                         format, RECORD_FORMAT);
+    return (format != 0 && shared_serial(shared) != 0 &&
+            json_is_object(json_object_get(shared, "nodes")) &&
             json_is_array(json_object_get(shared, "removed")) &&
             json_is_object(json_object_get(shared, "tenants"))) ||
-           fail_with(failure, KEY_SHARED " in etcd is damaged; delete it, and the boxes put theirs back");
+           fail_with(failure,
+                     KEY_SHARED " in etcd is damaged; delete it, and the boxes put theirs back");
 }
 
 static bool map_parse(struct snapshot_entry *entry, struct failure *failure)

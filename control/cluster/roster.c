@@ -18,7 +18,8 @@ static int compare_mentions(const void *first, const void *second)
 {
     const struct roster_box *a = first;
     const struct roster_box *b = second;
-    return compare_names(a, b) ?: (b->is_live + (b->record != NULL)) - (a->is_live + (a->record != NULL));
+    return compare_names(a, b)
+               ?: (b->is_live + (b->record != NULL)) - (a->is_live + (a->record != NULL));
 }
 
 struct roster_box *roster_find(const struct roster *roster, const char *name)
@@ -33,11 +34,12 @@ static void list_boxes(struct roster *roster, const struct snapshot *snapshot)
     size_t most = snapshot->count + roster->map->member_count + json_object_size(wishes);
     struct roster_box *boxes = roster->boxes = control_allocate((most + 1) * sizeof(*boxes));
     size_t count = 0;
-    for (struct snapshot_entry *entry = NULL; (entry = snapshot_next(snapshot, KEY_BOXES, entry)) != NULL;) {
+    for (struct snapshot_entry *entry = NULL;
+         (entry = snapshot_next(snapshot, KEY_BOXES, entry)) != NULL;) {
         const struct box_record *record = entry_box(entry);
         if (record != NULL)
-            boxes[count++] = (struct roster_box){.name = record->member.name, .record = record,
-                                                 .is_live = entry->lease != 0};
+            boxes[count++] = (struct roster_box){
+                .name = record->member.name, .record = record, .is_live = entry->lease != 0};
     }
     for (unsigned i = 0; i < roster->map->member_count; i++)
         boxes[count++].name = roster->map->members[i].name;
@@ -98,7 +100,8 @@ static void list_nodes(struct roster *roster)
     for (unsigned i = 0; i < map->member_count; i++)
         roster->node_of_member[i] = add_node(roster, roster_find(roster, map->members[i].name),
                                              &map->members[i], total / MAX(count, 1));
-    for (size_t i = 0; i < roster->box_count && roster->input.node_count < CLUSTER_MAX_MEMBERS; i++) {
+    for (size_t i = 0; i < roster->box_count && roster->input.node_count < CLUSTER_MAX_MEMBERS;
+         i++) {
         struct roster_box *box = &roster->boxes[i];
         if (is_node(box) && box->node == ROSTER_NO_NODE)
             add_node(roster, box, &box->record->member, 0);

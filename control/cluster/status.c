@@ -35,17 +35,19 @@ static json_t *describe_box(const struct roster *roster, const struct roster_box
                             const struct box_load *load)
 {
     const struct box_record *record = box->record;
-    json_t *json = json_pack("{s:s, s:s, s:s, s:i, s:i}", "name", box->name, "role",
-                             record != NULL && record->role == ROLE_PROXY ? "proxy" : "node", "state",
-                             state_of(roster, box, load), "slots", load->slots, "primaries", load->primaries);
+    json_t *json =
+        json_pack("{s:s, s:s, s:s, s:i, s:i}", "name", box->name, "role",
+                  record != NULL && record->role == ROLE_PROXY ? "proxy" : "node", "state",
+                  state_of(roster, box, load), "slots", load->slots, "primaries", load->primaries);
     if (record == NULL)
         return json;
     char address[ENDPOINT_MAX_TEXT];
     endpoint_format(&record->member.endpoint, address);
-    json_object_update_new(json, json_pack("{s:s, s:s, s:I, s:I, s:s, s:I}", "address", address, "domain",
-                                           record->domain, "capacity", (json_int_t)record->capacity, "used",
-                                           (json_int_t)record->used, "version", record->version,
-                                           "epoch", (json_int_t)record->epoch));
+    json_object_update_new(json,
+                           json_pack("{s:s, s:s, s:I, s:I, s:s, s:I}", "address", address, "domain",
+                                     record->domain, "capacity", (json_int_t)record->capacity,
+                                     "used", (json_int_t)record->used, "version", record->version,
+                                     "epoch", (json_int_t)record->epoch));
     return json;
 }
 
@@ -57,10 +59,15 @@ static void add_slot_problems(json_t *problems, const struct roster *roster)
         return;
     }
     if (outlook->unavailable > 0)
-        add_problem(problems, "%u slots are not served, as a node that they need is dead%s", outlook->unavailable,
-                    roster->has_next ? "" : "; bring it back, or give up its data with shrikectl cluster remove --force");
+        add_problem(
+            problems, "%u slots are not served, as a node that they need is dead%s",
+            outlook->unavailable,
+            roster->has_next
+                ? ""
+                : "; bring it back, or give up its data with shrikectl cluster remove --force");
     if (outlook->degraded > 0)
-        add_problem(problems, "%u slots have fewer than %u copies%s", outlook->degraded, roster->input.copies,
+        add_problem(problems, "%u slots have fewer than %u copies%s", outlook->degraded,
+                    roster->input.copies,
                     roster->has_next || outlook->moving > 0 ? "" : ", and no node can take one");
     if (outlook->exposed > 0)
         add_problem(problems, "%u slots have two copies in one failure domain", outlook->exposed);
@@ -71,7 +78,8 @@ static bool is_settled(const struct roster *roster)
     for (size_t i = 0; i < roster->box_count; i++) {
         const struct box_record *record = roster->boxes[i].record;
         if (roster->boxes[i].is_live && record->answers &&
-            (record->epoch != roster->map->epoch || record->serial != shared_serial(roster->shared)))
+            (record->epoch != roster->map->epoch ||
+             record->serial != shared_serial(roster->shared)))
             return false;
     }
     return !roster->has_next && roster->outlook.moving == 0 && roster->outlook.unconfirmed == 0;
@@ -85,7 +93,10 @@ static json_t *describe_boxes(const struct roster *roster, json_t *problems)
         const struct roster_box *box = &roster->boxes[i];
         json_array_append_new(boxes, describe_box(roster, box, &loads[i]));
         if (strcmp(state_of(roster, box, &loads[i]), "unattended") == 0)
-            add_problem(problems, "no map reaches %s, as its daemon is down or cut off; moves that need it wait", box->name);
+            add_problem(
+                problems,
+                "no map reaches %s, as its daemon is down or cut off; moves that need it wait",
+                box->name);
     }
     free(loads);
     return boxes;
@@ -105,22 +116,24 @@ static void reply_with_status(struct exchange *exchange, const struct snapshot *
     if (state->leader == NULL)
         add_problem(problems, "no daemon leads");
     if (snapshot_find(snapshot, KEY_RESTORED) != NULL)
-        add_problem(problems, "etcd had lost the map; it stays as it is until every node has spoken");
+        add_problem(problems,
+                    "etcd had lost the map; it stays as it is until every node has spoken");
     add_slot_problems(problems, &roster);
     json_t *boxes = describe_boxes(&roster, problems);
     const char *health = state->map == NULL              ? "unformed"
                          : outlook->unavailable > 0      ? "unavailable"
                          : json_array_size(problems) > 0 ? "degraded"
                                                          : "ok";
-    json_t *slots = json_pack("{s:i, s:i, s:i, s:i, s:i}", "unavailable", outlook->unavailable, "unconfirmed",
-                              outlook->unconfirmed, "degraded", outlook->degraded, "exposed",
-                              outlook->exposed, "moving", outlook->moving);
+    json_t *slots = json_pack("{s:i, s:i, s:i, s:i, s:i}", "unavailable", outlook->unavailable,
+                              "unconfirmed", outlook->unconfirmed, "degraded", outlook->degraded,
+                              "exposed", outlook->exposed, "moving", outlook->moving);
     exchange_reply(exchange,
                    json_pack("{s:s, s:s, s:s?, s:I, s:i, s:b, s:b, s:i, s:o, s:o, s:o}", "cluster",
-                             exchange->control->settings->cluster, "health", health, "leader", state->leader,
-                             "epoch", (json_int_t)roster.map->epoch, "copies", shared_copies(state->shared),
-                             "paused", roster.input.paused, "settled", is_settled(&roster), "copies_left",
-                             outlook->copies_left, "slots", slots, "problems", problems, "boxes", boxes));
+                             exchange->control->settings->cluster, "health", health, "leader",
+                             state->leader, "epoch", (json_int_t)roster.map->epoch, "copies",
+                             shared_copies(state->shared), "paused", roster.input.paused, "settled",
+                             is_settled(&roster), "copies_left", outlook->copies_left, "slots",
+                             slots, "problems", problems, "boxes", boxes));
     roster_close(&roster);
 }
 

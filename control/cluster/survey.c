@@ -69,14 +69,16 @@ static void on_read(void *context, json_t *reply, const char *error)
 static void survey_read(struct survey *survey)
 {
     struct cluster *cluster = survey->exchange->control->cluster;
-    etcd_ask(cluster->etcd, "kv/range", cluster_range(cluster, KEY_BOXES), READ_PATIENCE_MS, on_read, survey);
+    etcd_ask(cluster->etcd, "kv/range", cluster_range(cluster, KEY_BOXES), READ_PATIENCE_MS,
+             on_read, survey);
 }
 
 static void await_delivery(void *context)
 {
     struct survey *survey = context;
     const struct box_record *own = &survey->exchange->control->cluster->own;
-    if (own->answers && own->serial < survey->serial && clock_monotonic_ns() < survey->deadline_ns) {
+    if (own->answers && own->serial < survey->serial &&
+        clock_monotonic_ns() < survey->deadline_ns) {
         timer_once(survey->timer, DELIVERY_POLL_MS);
         return;
     }
@@ -92,7 +94,8 @@ void survey_run(struct exchange *exchange, survey_handler *handle)
         return;
     }
     struct survey *survey = exchange->state = control_allocate(sizeof(*survey));
-    *survey = (struct survey){.exchange = exchange, .handle = handle,
+    *survey = (struct survey){.exchange = exchange,
+                              .handle = handle,
                               .timer = timer_new(exchange->control, await_delivery, survey)};
     LIST_INSERT_HEAD(&cluster->surveys, survey, list);
     survey_read(survey);
@@ -113,8 +116,8 @@ static void on_stored(void *context, json_t *reply, const char *error)
     }
 }
 
-static bool may_store(const struct cluster *cluster, const struct snapshot *snapshot, uint64_t serial,
-                      size_t size, struct failure *failure)
+static bool may_store(const struct cluster *cluster, const struct snapshot *snapshot,
+                      uint64_t serial, size_t size, struct failure *failure)
 {
     const struct box_record *own = &cluster->own;
     if (own->serial >= serial || (own->epoch != 0 && snapshot_find(snapshot, KEY_MAP) == NULL))
@@ -134,7 +137,8 @@ void survey_store(struct exchange *exchange, const struct snapshot *snapshot, js
     survey->serial = shared_serial(shared) + 1;
     json_object_set_new(shared, "serial", json_integer((json_int_t)survey->serial));
     struct failure failure;
-    if (!may_store(cluster, snapshot, survey->serial, json_dumpb(shared, NULL, 0, JSON_COMPACT), &failure)) {
+    if (!may_store(cluster, snapshot, survey->serial, json_dumpb(shared, NULL, 0, JSON_COMPACT),
+                   &failure)) {
         json_decref(shared);
         exchange_fail(exchange, "%s", failure.text);
         return;
@@ -150,7 +154,8 @@ void survey_store(struct exchange *exchange, const struct snapshot *snapshot, js
 void surveys_stop(struct cluster *cluster)
 {
     // Only those that wait for the dataplane are left.
-    for (struct survey *survey = LIST_FIRST(&cluster->surveys), *next; survey != NULL; survey = next) {
+    for (struct survey *survey = LIST_FIRST(&cluster->surveys), *next; survey != NULL;
+         survey = next) {
         next = LIST_NEXT(survey, list);
         survey->deadline_ns = 0;
         await_delivery(survey);

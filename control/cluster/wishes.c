@@ -28,7 +28,8 @@ static bool is_ready(const struct roster *roster, const struct roster_box *box)
            !roster->dead[box->node];
 }
 
-static bool for_each_named(struct change *change, bool (*visit)(struct change *, const struct roster_box *))
+static bool for_each_named(struct change *change,
+                           bool (*visit)(struct change *, const struct roster_box *))
 {
     json_t *names = json_object_get(change->request, "names");
     for (size_t i = 0; i < json_array_size(names); i++) {
@@ -36,9 +37,11 @@ static bool for_each_named(struct change *change, bool (*visit)(struct change *,
         const struct roster_box *box = roster_find(change->roster, name);
         change->awaits_node = box == NULL;
         if (box == NULL)
-            return fail_with(&change->failure, "no box is named '%.100s'; shrikectl cluster status lists them", name);
+            return fail_with(&change->failure,
+                             "no box is named '%.100s'; shrikectl cluster status lists them", name);
         if (box->record != NULL && box->record->role == ROLE_PROXY)
-            return fail_with(&change->failure, "%s is a proxy, which joins by starting and leaves by stopping", name);
+            return fail_with(&change->failure,
+                             "%s is a proxy, which joins by starting and leaves by stopping", name);
         if (!visit(change, box))
             return false;
     }
@@ -66,20 +69,25 @@ static bool check_room(struct change *change)
         }
     }
     if (count < copies)
-        return fail_with(&change->failure, "that would leave %u working node%s for %u cop%s of each slot; add a node first%s",
-                         count, count == 1 ? "" : "s", copies, copies == 1 ? "y" : "ies",
-                         count > 0 ? ", or keep fewer with shrikectl cluster copies" : "");
+        return fail_with(
+            &change->failure,
+            "that would leave %u working node%s for %u cop%s of each slot; add a node first%s",
+            count, count == 1 ? "" : "s", copies, copies == 1 ? "y" : "ies",
+            count > 0 ? ", or keep fewer with shrikectl cluster copies" : "");
     double needed = held > 0 ? used / held * SLOT_COUNT * copies : 0;
     return needed <= room || change->is_forced ||
-           fail_with(&change->failure, "the keys would take %.0f MB, and the nodes would have room for %.0f MB; "
-                     "add a node first, or let keys be evicted with --force", needed / 0x1p20, room / 0x1p20);
+           fail_with(&change->failure,
+                     "the keys would take %.0f MB, and the nodes would have room for %.0f MB; "
+                     "add a node first, or let keys be evicted with --force",
+                     needed / 0x1p20, room / 0x1p20);
 }
 
 static bool add_one(struct change *change, const struct roster_box *box)
 {
     if (box->wish != WISH_SERVE && !is_ready(change->roster, box)) {
         change->awaits_node = true;
-        return fail_with(&change->failure, "%s or its daemon is not running; start them first", box->name);
+        return fail_with(&change->failure, "%s or its daemon is not running; start them first",
+                         box->name);
     }
     shared_set_wish(change->shared, box->name, WISH_SERVE);
     if (shared_copies(change->roster->shared) != 0 || box->record == NULL)
@@ -87,7 +95,9 @@ static bool add_one(struct change *change, const struct roster_box *box)
     unsigned copies = shared_copies(change->shared);
     json_object_set_new(change->shared, "copies", json_integer(box->record->copies));
     return copies == 0 || copies == box->record->copies ||
-           fail_with(&change->failure, "%s is set to copies = %u, and another node to %u; choose with shrikectl cluster copies",
+           fail_with(&change->failure,
+                     "%s is set to copies = %u, and another node to %u; choose with shrikectl "
+                     "cluster copies",
                      box->name, box->record->copies, copies);
 }
 
@@ -113,7 +123,8 @@ static bool add(struct change *change)
     if (count == 0)
         return fail_with(&change->failure, "no node is running with its daemon; start some first");
     return (count <= MAX_NODES && size <= RECORD_MAX_MAP) ||
-           fail_with(&change->failure, "a cluster has %d nodes at most, or fewer if their names are long", MAX_NODES);
+           fail_with(&change->failure,
+                     "a cluster has %d nodes at most, or fewer if their names are long", MAX_NODES);
 }
 
 static bool drain_one(struct change *change, const struct roster_box *box)
@@ -128,7 +139,8 @@ static bool names_a_holder(const struct change *change)
     const struct roster *roster = change->roster;
     for (size_t i = 0; i < roster->box_count; i++) {
         const struct roster_box *box = &roster->boxes[i];
-        if (box->wish == WISH_SERVE && shared_wish(change->shared, box->name) != WISH_SERVE && is_ready(roster, box))
+        if (box->wish == WISH_SERVE && shared_wish(change->shared, box->name) != WISH_SERVE &&
+            is_ready(roster, box))
             return true;
     }
     return false;
@@ -147,12 +159,17 @@ static bool remove_one(struct change *change, const struct roster_box *box)
     if (is_ready(roster, box) || !load->is_member)
         return true;
     if (!change->is_forced)
-        return fail_with(&change->failure, "%s cannot be drained, and may have the last copy of its %u slots; "
-                         "bring it back with its daemon, or make sure that it is off and use --force", box->name, load->slots);
+        return fail_with(
+            &change->failure,
+            "%s cannot be drained, and may have the last copy of its %u slots; "
+            "bring it back with its daemon, or make sure that it is off and use --force",
+            box->name, load->slots);
     for (unsigned i = 0; i < roster->map->member_count; i++) {
         const struct cluster_member *member = &roster->map->members[i];
-        if (strcmp(member->name, box->name) == 0 && !shared_is_removed(change->shared, member->incarnation))
-            json_array_append_new(json_object_get(change->shared, "removed"), json_id(member->incarnation));
+        if (strcmp(member->name, box->name) == 0 &&
+            !shared_is_removed(change->shared, member->incarnation))
+            json_array_append_new(json_object_get(change->shared, "removed"),
+                                  json_id(member->incarnation));
     }
     return true;
 }
@@ -180,7 +197,8 @@ static bool set_copies(struct change *change)
     if (copies < 1 || copies > CLUSTER_MAX_COPIES)
         return fail_with(&change->failure, "a slot has 1 to %d copies", CLUSTER_MAX_COPIES);
     json_object_set_new(change->shared, "copies", json_integer((json_int_t)copies));
-    return change->roster->map->epoch == 0 || copies <= change->roster->input.copies || check_room(change);
+    return change->roster->map->epoch == 0 || copies <= change->roster->input.copies ||
+           check_room(change);
 }
 
 // A dataplane that was declared dead but is not may join again, once the map has dropped it.
@@ -200,8 +218,12 @@ static bool apply(struct change *change)
     static const struct {
         const char *name;
         bool (*apply)(struct change *change);
-    } actions[] = {{"add", add}, {"drain", drain}, {"remove", remove_nodes}, {"rebalance", rebalance},
-                   {"pause", pause_moves}, {"copies", set_copies}};
+    } actions[] = {{"add", add},
+                   {"drain", drain},
+                   {"remove", remove_nodes},
+                   {"rebalance", rebalance},
+                   {"pause", pause_moves},
+                   {"copies", set_copies}};
     prune_removed(change->roster->map, json_object_get(change->shared, "removed"));
     for (size_t i = 0; i < COUNT_OF(actions); i++) {
         if (strcmp(json_text(change->request, "action"), actions[i].name) == 0)
@@ -210,7 +232,8 @@ static bool apply(struct change *change)
     return fail_with(&change->failure, "the request names no known action");
 }
 
-static json_t *forecast(const struct snapshot *snapshot, const struct cluster_state *state, json_t *shared)
+static json_t *forecast(const struct snapshot *snapshot, const struct cluster_state *state,
+                        json_t *shared)
 {
     struct roster roster;
     roster_open(&roster, snapshot, state->map, shared);
@@ -224,15 +247,17 @@ static json_t *forecast(const struct snapshot *snapshot, const struct cluster_st
     json_t *nodes = json_array();
     for (size_t i = 0; i < roster.box_count; i++) {
         if (before[i].slots + after[i].slots > 0)
-            json_array_append_new(nodes, json_pack("{s:s, s:i, s:i, s:i, s:i}", "name", roster.boxes[i].name, "slots",
-                                                   before[i].slots, "slots_after", after[i].slots, "primaries",
-                                                   before[i].primaries, "primaries_after", after[i].primaries));
+            json_array_append_new(
+                nodes, json_pack("{s:s, s:i, s:i, s:i, s:i}", "name", roster.boxes[i].name, "slots",
+                                 before[i].slots, "slots_after", after[i].slots, "primaries",
+                                 before[i].primaries, "primaries_after", after[i].primaries));
     }
     free(before);
     free(after);
     free(last);
     roster_close(&roster);
-    return json_pack("{s:i, s:i, s:o}", "copies_to_make", copies, "slots_emptied", emptied, "nodes", nodes);
+    return json_pack("{s:i, s:i, s:o}", "copies_to_make", copies, "slots_emptied", emptied, "nodes",
+                     nodes);
 }
 
 static void change_cluster(struct exchange *exchange, const struct snapshot *snapshot,
@@ -242,7 +267,8 @@ static void change_cluster(struct exchange *exchange, const struct snapshot *sna
     roster_open(&roster, snapshot, state->map, state->shared);
     roster_plan(&roster);
     json_t *request = exchange->request.body;
-    struct change change = {.request = request, .roster = &roster,
+    struct change change = {.request = request,
+                            .roster = &roster,
                             .loads = roster_count_loads(&roster, roster.map),
                             .shared = shared_copy(state->shared),
                             .is_forced = json_is_true(json_object_get(request, "force"))};

@@ -60,16 +60,20 @@ static enum ctl_exit read_options(struct ctl *ctl, int argc, char **argv, struct
         while (option->val != letter)
             option++;
         if (strchr(order->action->options, letter) == NULL)
-            return ctl_fail(ctl, CTL_USAGE, "cluster %s takes no --%s", order->action->name, option->name);
+            return ctl_fail(ctl, CTL_USAGE, "cluster %s takes no --%s", order->action->name,
+                            option->name);
         int64_t seconds = 0;
-        if (letter == 't' && (!decimal_parse(bytes_of_text(optarg), &seconds) || seconds < 1 || seconds > INT32_MAX))
-            return ctl_fail(ctl, CTL_USAGE, "--timeout takes a whole number of seconds, not '%s'", optarg);
+        if (letter == 't' &&
+            (!decimal_parse(bytes_of_text(optarg), &seconds) || seconds < 1 || seconds > INT32_MAX))
+            return ctl_fail(ctl, CTL_USAGE, "--timeout takes a whole number of seconds, not '%s'",
+                            optarg);
         if (letter == 't')
             order->timeout_ns = (uint64_t)seconds * NS_PER_SECOND;
         else if (letter == 'w')
             order->waits = false;
         else
-            json_object_set_new(order->request, letter == 'n' ? "dry_run" : option->name, json_true());
+            json_object_set_new(order->request, letter == 'n' ? "dry_run" : option->name,
+                                json_true());
         order->is_dry |= letter == 'n';
     }
     return CTL_OK;
@@ -159,15 +163,19 @@ static enum ctl_exit follow(struct ctl *ctl, const struct order *order)
         uint64_t now_ns = clock_monotonic_ns();
         json_int_t left = json_integer_value(json_object_get(status, "copies_left"));
         bool is_copying = left > 0 && json_is_string(json_object_get(status, "leader")) &&
-                          json_integer_value(json_object_get(json_object_get(status, "slots"), "unconfirmed")) == 0;
+                          json_integer_value(json_object_get(json_object_get(status, "slots"),
+                                                             "unconfirmed")) == 0;
         if (is_copying || epoch != json_integer_value(json_object_get(status, "epoch")))
             moved_ns = now_ns;
         epoch = json_integer_value(json_object_get(status, "epoch"));
-        bool is_done = json_is_true(json_object_get(status, "settled")) && find_laggard(order, status) == NULL;
+        bool is_done =
+            json_is_true(json_object_get(status, "settled")) && find_laggard(order, status) == NULL;
         bool is_late = order->timeout_ns != 0 && now_ns - started_ns > order->timeout_ns;
         if (is_done || is_late || now_ns - moved_ns > STUCK_NS) {
             progress_bar_clear(&bar);
-            return is_done ? CTL_OK : give_up(ctl, status, is_late ? "the time is up" : "the work is held up");
+            return is_done
+                       ? CTL_OK
+                       : give_up(ctl, status, is_late ? "the time is up" : "the work is held up");
         }
         progress_bar_draw(&bar, (uint64_t)left);
         // A large cluster's status is costly.
@@ -184,8 +192,11 @@ static enum ctl_exit carry_out(struct ctl *ctl, const struct order *order)
                                                                  : ctl_ask(ctl, status_request());
     if (code != CTL_OK)
         return code;
-    (ctl->json ? ctl_print_json : order->is_dry ? cluster_print_forecast : cluster_print_status)(ctl->reply.body);
-    return is_status && strcmp(message_text(&ctl->reply, "health"), "ok") != 0 ? CTL_FAILED : CTL_OK;
+    (ctl->json       ? ctl_print_json
+     : order->is_dry ? cluster_print_forecast
+                     : cluster_print_status)(ctl->reply.body);
+    return is_status && strcmp(message_text(&ctl->reply, "health"), "ok") != 0 ? CTL_FAILED
+                                                                               : CTL_OK;
 }
 
 static enum ctl_exit run_cluster(struct ctl *ctl, int argc, char **argv)
@@ -197,11 +208,13 @@ static enum ctl_exit run_cluster(struct ctl *ctl, int argc, char **argv)
             order.action = &actions[i];
     }
     if (order.action == NULL)
-        return ctl_fail(ctl, CTL_USAGE, "'%s' is not status, add, drain, remove, rebalance, pause or copies", name);
+        return ctl_fail(ctl, CTL_USAGE,
+                        "'%s' is not status, add, drain, remove, rebalance, pause or copies", name);
     order.request = json_pack("{s:s, s:s}", "op", "cluster-change", "action", name);
     enum ctl_exit code = CTL_OK;
     if (argc > 1)
-        code = read_options(ctl, argc - 1, argv + 1, &order) ?: read_operands(ctl, argc - 1 - optind, argv + 1 + optind, &order);
+        code = read_options(ctl, argc - 1, argv + 1, &order)
+                   ?: read_operands(ctl, argc - 1 - optind, argv + 1 + optind, &order);
     code = code ?: carry_out(ctl, &order);
     json_decref(order.request);
     return code;
@@ -211,7 +224,8 @@ const struct ctl_command cluster_command = {
     "cluster", "Shows the cluster, and adds, drains and removes its nodes.",
     "Usage: shrikectl cluster status          show the boxes; exits with 1 unless all is well\n"
     "       shrikectl cluster add NAME...     give nodes their share of the slots\n"
-    "       shrikectl cluster drain NAME...   move all slots off nodes, until they are added again\n"
+    "       shrikectl cluster drain NAME...   move all slots off nodes, until they are added "
+    "again\n"
     "       shrikectl cluster remove NAME...  drain nodes, and forget them\n"
     "       shrikectl cluster rebalance       end a pause, and wait for all repairs and moves\n"
     "       shrikectl cluster pause           start no move that only improves the balance\n"

@@ -31,16 +31,17 @@ static void print_boxes(json_t *boxes)
     int name = width_of(boxes, "name");
     int address = width_of(boxes, "address");
     int domain = width_of(boxes, "domain");
-    printf("\n%-*s  ROLE   STATE       %-*s  %-*s  VERSION   CAPACITY  SLOTS  PRIMARY\n", name, "NAME",
-           address, "ADDRESS", domain, "DOMAIN");
+    printf("\n%-*s  ROLE   STATE       %-*s  %-*s  VERSION   CAPACITY  SLOTS  PRIMARY\n", name,
+           "NAME", address, "ADDRESS", domain, "DOMAIN");
     for (size_t i = 0; i < json_array_size(boxes); i++) {
         json_t *box = json_array_get(boxes, i);
-        printf("%-*s  %-5s  %-10s  %-*s  %-*s  %s", name, text_of(box, "name"), text_of(box, "role"),
-               text_of(box, "state"), address, text_of(box, "address"), domain, text_of(box, "domain"),
-               text_of(box, "version"));
+        printf("%-*s  %-5s  %-10s  %-*s  %-*s  %s", name, text_of(box, "name"),
+               text_of(box, "role"), text_of(box, "state"), address, text_of(box, "address"),
+               domain, text_of(box, "domain"), text_of(box, "version"));
         if (strcmp(text_of(box, "role"), "node") == 0)
             printf("%*lld MB  %5lld  %7lld", 15 - (int)strlen(text_of(box, "version")),
-                   number_of(box, "capacity") >> 20, number_of(box, "slots"), number_of(box, "primaries"));
+                   number_of(box, "capacity") >> 20, number_of(box, "slots"),
+                   number_of(box, "primaries"));
         putchar('\n');
     }
 }
@@ -69,7 +70,8 @@ void cluster_print_status(json_t *status)
 
 void cluster_print_forecast(json_t *forecast)
 {
-    printf("This would copy %lld slots. Nothing has been changed.\n", number_of(forecast, "copies_to_make"));
+    printf("This would copy %lld slots. Nothing has been changed.\n",
+           number_of(forecast, "copies_to_make"));
     if (number_of(forecast, "slots_emptied") > 0)
         printf("  ! %lld slots would lose their keys\n", number_of(forecast, "slots_emptied"));
     json_t *nodes = json_object_get(forecast, "nodes");
@@ -77,8 +79,9 @@ void cluster_print_forecast(json_t *forecast)
     printf("\n%-*s  %14s  %14s\n", name, "NAME", "SLOTS", "PRIMARY");
     for (size_t i = 0; i < json_array_size(nodes); i++) {
         json_t *node = json_array_get(nodes, i);
-        printf("%-*s  %5lld -> %5lld  %5lld -> %5lld\n", name, text_of(node, "name"), number_of(node, "slots"),
-               number_of(node, "slots_after"), number_of(node, "primaries"), number_of(node, "primaries_after"));
+        printf("%-*s  %5lld -> %5lld  %5lld -> %5lld\n", name, text_of(node, "name"),
+               number_of(node, "slots"), number_of(node, "slots_after"),
+               number_of(node, "primaries"), number_of(node, "primaries_after"));
     }
 }
 
@@ -88,8 +91,9 @@ void progress_bar_draw(struct progress_bar *bar, uint64_t left)
     if (!bar->is_shown || bar->total == 0)
         return;
     uint64_t done = bar->total - left;
-    fprintf(stderr, CLEAR_LINE "[%-*.*s] %3" PRIu64 "%%  %" PRIu64 " of %" PRIu64 " slots copied", BAR_WIDTH,
-            (int)(done * BAR_WIDTH / bar->total), BAR_FULL, done * 100 / bar->total, done, bar->total);
+    fprintf(stderr, CLEAR_LINE "[%-*.*s] %3" PRIu64 "%%  %" PRIu64 " of %" PRIu64 " slots copied",
+            BAR_WIDTH, (int)(done * BAR_WIDTH / bar->total), BAR_FULL, done * 100 / bar->total,
+            done, bar->total);
 }
 
 void progress_bar_clear(const struct progress_bar *bar)

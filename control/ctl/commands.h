@@ -9,6 +9,7 @@
     X(status_command) \
     X(nodes_command) \
     X(config_command) \
+    X(cluster_command) \
     X(tenant_command) \
     X(setup_command) \
     X(doctor_command) \

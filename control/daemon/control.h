@@ -18,6 +18,7 @@ struct control {
     // Each part's own state.
     struct dataplane *dataplane;
     struct peers *peers;
+    struct cluster *cluster; // NULL on a lone node
     struct web *web;
     struct insight *insight;
     struct config *config;
@@ -40,6 +41,7 @@ struct control_module {
 #define CONTROL_MODULES(X) \
     X(peers_module) \
     X(config_module) \
+    X(cluster_module) \
     X(insight_module) \
     X(web_module)
 

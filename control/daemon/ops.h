@@ -7,6 +7,8 @@
 // clang-format off
 #define CONTROL_OPS(X) \
     X("status", op_status) \
+    X("cluster-status", op_cluster_status) \
+    X("cluster-change", op_cluster_change) \
     X("config.get", op_config_get) \
     X("config.set", op_config_set) \
     X("config.check", op_config_check) \

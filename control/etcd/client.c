@@ -245,7 +245,8 @@ static void on_done(void *owner, CURLcode result)
     curl_easy_getinfo(call->transfer, CURLINFO_RESPONSE_CODE, &status);
     size_t length = evbuffer_get_length(call->input);
     json_t *reply = json_loadb((char *)evbuffer_pullup(call->input, -1) ?: "", length, 0, NULL);
-    const char *refusal = call->timeout_ms == 0 && length == 0 ? "the watch ended" : refusal_of(reply);
+    const char *refusal =
+        call->timeout_ms == 0 && length == 0 ? "the watch ended" : refusal_of(reply);
     if (status >= HTTP_SERVER_ERROR || !json_is_object(reply) ||
         (status == HTTP_OK && refusal != NULL))
         leave_endpoint(call->etcd, call->endpoint);
@@ -297,10 +298,11 @@ static void call_send(struct etcd_call *call)
     struct etcd *etcd = call->etcd;
     if (etcd->needs_login && !is_login(call)) {
         if (etcd->login == NULL)
-            etcd->login = etcd_ask(etcd, "auth/authenticate",
-                                   json_pack("{s:s, s:s}", "name", etcd->control->settings->etcd_user,
-                                             "password", etcd->password),
-                                   LOGIN_MS, on_login, etcd);
+            etcd->login =
+                etcd_ask(etcd, "auth/authenticate",
+                         json_pack("{s:s, s:s}", "name", etcd->control->settings->etcd_user,
+                                   "password", etcd->password),
+                         LOGIN_MS, on_login, etcd);
         return;
     }
     // A member of etcd that has lost its quorum must refuse, and not keep a watch waiting.
@@ -321,8 +323,12 @@ struct etcd_call *etcd_ask(struct etcd *etcd, const char *method, json_t *body, 
                            etcd_handler *handle, void *context)
 {
     struct etcd_call *call = control_allocate(sizeof(*call));
-    *call = (struct etcd_call){.etcd = etcd, .method = method, .body = json_dumps(body, JSON_COMPACT),
-                               .timeout_ms = timeout_ms, .handle = handle, .context = context,
+    *call = (struct etcd_call){.etcd = etcd,
+                               .method = method,
+                               .body = json_dumps(body, JSON_COMPACT),
+                               .timeout_ms = timeout_ms,
+                               .handle = handle,
+                               .context = context,
                                .input = evbuffer_new(),
                                .delivery = timer_new(etcd->control, on_delivery, call)};
     CHECK(call->body != NULL && call->input != NULL);
@@ -340,7 +346,8 @@ struct etcd_call *etcd_watch(struct etcd *etcd, json_t *body, etcd_handler *hand
 static bool read_credentials(const struct settings *settings, char *password,
                              struct failure *failure)
 {
-    const char *files[] = {settings->etcd_ca_file, settings->etcd_cert_file, settings->etcd_key_file};
+    const char *files[] = {settings->etcd_ca_file, settings->etcd_cert_file,
+                           settings->etcd_key_file};
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         if (files[i][0] != '\0' && access(files[i], R_OK) != 0)
             return fail_with(failure, "cannot read %s: %s", files[i], strerror(errno));

@@ -44,7 +44,9 @@ static void on_timer(void *context)
 void lease_init(struct lease *lease, struct control *control, struct etcd *etcd,
                 void (*changed)(void *context), void *context)
 {
-    *lease = (struct lease){.etcd = etcd, .changed = changed, .context = context,
+    *lease = (struct lease){.etcd = etcd,
+                            .changed = changed,
+                            .context = context,
                             .timer = timer_new(control, on_timer, lease)};
     timer_once(lease->timer, 0);
 }

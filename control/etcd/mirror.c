@@ -91,17 +91,21 @@ static void on_timer(void *context)
         return;
     }
     mirror->probed_revision = mirror->snapshot.revision;
-    json_object_update_new(request, json_pack("{s:b, s:i, s:I}", "keys_only", true, "limit", 1,
-                                              "min_mod_revision",
-                                              (json_int_t)mirror->probed_revision + 1));
-    mirror->probe = etcd_ask(mirror->etcd, "kv/range", request, PROBE_PATIENCE_MS, on_probe, mirror);
+    json_object_update_new(request,
+                           json_pack("{s:b, s:i, s:I}", "keys_only", true, "limit", 1,
+                                     "min_mod_revision", (json_int_t)mirror->probed_revision + 1));
+    mirror->probe =
+        etcd_ask(mirror->etcd, "kv/range", request, PROBE_PATIENCE_MS, on_probe, mirror);
 }
 
 void mirror_init(struct mirror *mirror, struct control *control, struct etcd *etcd,
                  const char *prefix, void (*changed)(void *context), void *context)
 {
-    *mirror = (struct mirror){.snapshot.prefix = prefix, .etcd = etcd, .changed = changed,
-                              .context = context, .timer = timer_new(control, on_timer, mirror)};
+    *mirror = (struct mirror){.snapshot.prefix = prefix,
+                              .etcd = etcd,
+                              .changed = changed,
+                              .context = context,
+                              .timer = timer_new(control, on_timer, mirror)};
 }
 
 void mirror_follow(struct mirror *mirror, json_t *range)

@@ -54,8 +54,8 @@ static void add_condition(json_t *transaction, const char *key, const char *targ
                           const char *field, int64_t value)
 {
     json_array_append_new(json_object_get(transaction, "compare"),
-                          json_pack("{s:o, s:s, s:I}", "key", json_key(key), "target", target, field,
-                                    (json_int_t)value));
+                          json_pack("{s:o, s:s, s:I}", "key", json_key(key), "target", target,
+                                    field, (json_int_t)value));
 }
 
 void etcd_if_revision(json_t *transaction, const char *key, int64_t revision)
@@ -70,14 +70,15 @@ void etcd_if_lease(json_t *transaction, const char *key, int64_t lease)
 
 static void add_step(json_t *transaction, const char *kind, json_t *request)
 {
-    json_array_append_new(json_object_get(transaction, "success"), json_pack("{s:o}", kind, request));
+    json_array_append_new(json_object_get(transaction, "success"),
+                          json_pack("{s:o}", kind, request));
 }
 
 void etcd_then_put(json_t *transaction, const char *key, struct bytes value, int64_t lease)
 {
     add_step(transaction, "request_put",
-             json_pack("{s:o, s:o, s:I}", "key", json_key(key), "value", json_base64(value), "lease",
-                       (json_int_t)lease));
+             json_pack("{s:o, s:o, s:I}", "key", json_key(key), "value", json_base64(value),
+                       "lease", (json_int_t)lease));
 }
 
 void etcd_then_put_json(json_t *transaction, const char *key, json_t *value, int64_t lease)

@@ -44,7 +44,8 @@ struct snapshot_entry *snapshot_find(const struct snapshot *snapshot, const char
 struct snapshot_entry *snapshot_next(const struct snapshot *snapshot, const char *folder,
                                      struct snapshot_entry *previous)
 {
-    size_t at = previous ? (size_t)(previous - snapshot->entries) + 1 : position_of(snapshot, folder);
+    size_t at =
+        previous ? (size_t)(previous - snapshot->entries) + 1 : position_of(snapshot, folder);
     bool exists =
         at < snapshot->count && strncmp(snapshot->entries[at].key, folder, strlen(folder)) == 0;
     return exists ? &snapshot->entries[at] : NULL;
@@ -54,7 +55,8 @@ static struct snapshot_entry *insert(struct snapshot *snapshot, const char *key)
 {
     if (snapshot->count == snapshot->room) {
         snapshot->room = 2 * snapshot->room + 16;
-        snapshot->entries = reallocarray(snapshot->entries, snapshot->room, sizeof(*snapshot->entries));
+        snapshot->entries =
+            reallocarray(snapshot->entries, snapshot->room, sizeof(*snapshot->entries));
         CHECK(snapshot->entries != NULL);
     }
     size_t at = position_of(snapshot, key);

@@ -5,6 +5,8 @@
 #include "admin/ops.h"
 #include "api/cluster_encoding.h"
 #include "drivers/driver.h"
+#include "engine/core.h"
+#include "engine/tenancy.h"
 #include "peer/membership.h"
 
 static bool is_in_cluster(struct admin_call *call)
@@ -28,6 +30,20 @@ static void set_id(json_t *object, const char *field, uint64_t id)
     json_object_set_new(object, field, json_sprintf("%016" PRIx64, id));
 }
 
+// The stores are not held: the daemon wants only rough figures.
+static void add_memory(json_t *reply, const struct server *server)
+{
+    uint64_t used = 0;
+    uint64_t room = 0;
+    for (unsigned core = 0; core < server->core_count; core++) {
+        const struct arena *arena = &server->stores[core]->arena;
+        used += __atomic_load_n(&arena->used_bytes, __ATOMIC_RELAXED);
+        room += (uint64_t)(arena->page_count - arena->first_page) * ARENA_PAGE_SIZE;
+    }
+    json_object_set_new(reply, "used", json_integer((json_int_t)used));
+    json_object_set_new(reply, "room", json_integer((json_int_t)room));
+}
+
 // A node's reply has its encoded report attached.
 bool admin_cluster_report(struct admin_call *call)
 {
@@ -41,6 +57,8 @@ bool admin_cluster_report(struct admin_call *call)
     set_id(call->reply, "lineage", map->lineage);
     json_object_set_new(call->reply, "address", json_string(address));
     json_object_set_new(call->reply, "epoch", json_integer((json_int_t)map->epoch));
+    json_object_set_new(call->reply, "serial", json_integer(admin->membership->shared_serial));
+    add_memory(call->reply, &admin->engine->server);
     if (admin->fill_report == NULL)
         return true;
 
@@ -51,6 +69,21 @@ bool admin_cluster_report(struct admin_call *call)
     struct bytes encoded = node_report_encode(compact);
     free(compact);
     return attach(call, encoded);
+}
+
+// A tenant's memory quota is for one copy of its keys, in the whole cluster.
+static void share_quotas(struct admin *admin, const struct cluster_map *map)
+{
+    uint16_t self = cluster_map_find(map, admin->membership->incarnation);
+    unsigned held = 0;
+    for (unsigned slot = 0; slot < SLOT_COUNT && self != MEMBER_NONE; slot++) {
+        uint16_t holders[PLAN_MAX_MEMBERS];
+        held += map->slots[slot].learner == self;
+        for (unsigned i = slot_plan_holders(&map->slots[slot], holders); i-- > 0;)
+            held += holders[i] == self;
+    }
+    if (held > 0)
+        engine_set_quota_share(admin->engine, held);
 }
 
 // The attachment is an encoded map.
@@ -70,8 +103,10 @@ bool admin_cluster_set_map(struct admin_call *call)
         return fail_with(&call->failure,
                          "the map's epoch is %" PRIu64 ", and this dataplane has %" PRIu64,
                          draft->epoch, map->epoch);
-    if (draft->epoch > map->epoch)
+    if (draft->epoch > map->epoch) {
         membership_publish(membership, call->admin->engine);
+        share_quotas(call->admin, draft);
+    }
     return true;
 }
 
@@ -82,4 +117,30 @@ bool admin_cluster_get_map(struct admin_call *call)
         return false;
     const struct cluster_map *map = membership_map(call->admin->membership);
     return map->epoch == 0 || attach(call, cluster_map_encode(map));
+}
+
+// The dataplane only keeps the attachment, for a daemon that finds that etcd has lost it.
+bool admin_cluster_set_shared(struct admin_call *call)
+{
+    if (!is_in_cluster(call))
+        return false;
+    struct membership *membership = call->admin->membership;
+    struct bytes shared = call->request.attachment;
+    if (shared.length == 0 || shared.length > sizeof(membership->shared))
+        return fail_with(&call->failure, "the cluster's shared record is empty or too large");
+    memcpy(membership->shared, shared.data, shared.length);
+    membership->shared_length = shared.length;
+    membership->shared_serial = json_integer_value(json_object_get(call->request.body, "serial"));
+    return true;
+}
+
+bool admin_cluster_get_shared(struct admin_call *call)
+{
+    if (!is_in_cluster(call))
+        return false;
+    const struct membership *membership = call->admin->membership;
+    void *to = admin_attach(call, membership->shared_length);
+    if (to != NULL)
+        memcpy(to, membership->shared, membership->shared_length);
+    return to != NULL;
 }

@@ -35,6 +35,8 @@ void *admin_attach(struct admin_call *call, size_t size);
     X("log", admin_log) \
     X("cluster.report", admin_cluster_report) \
     X("cluster.set-map", admin_cluster_set_map) \
+    X("cluster.set-shared", admin_cluster_set_shared) \
+    X("cluster.get-shared", admin_cluster_get_shared) \
     X("cluster.get-map", admin_cluster_get_map) \
     X("capture.start", admin_capture_start) \
     X("capture.read", admin_capture_read) \

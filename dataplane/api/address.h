@@ -19,6 +19,13 @@ bool endpoint_parse(const char *text, uint16_t default_port, union endpoint *end
 void endpoint_format(const union endpoint *endpoint, char text[ENDPOINT_MAX_TEXT]);
 bool endpoint_is_loopback(const union endpoint *endpoint);
 
+// Whether it is 0.0.0.0 or [::], which stand for every address of the machine.
+static inline bool endpoint_is_any(const union endpoint *endpoint)
+{
+    return endpoint->any.sa_family == AF_INET6 ? IN6_IS_ADDR_UNSPECIFIED(&endpoint->v6.sin6_addr)
+                                               : endpoint->v4.sin_addr.s_addr == INADDR_ANY;
+}
+
 static inline socklen_t endpoint_size(const union endpoint *endpoint)
 {
     return endpoint->any.sa_family == AF_INET6 ? sizeof(endpoint->v6) : sizeof(endpoint->v4);

@@ -8,6 +8,7 @@
 #define CLUSTER_MAX_MEMBERS 16384
 #define CLUSTER_MAX_COPIES 3
 #define CLUSTER_MAX_NAME 63
+#define CLUSTER_MAX_SHARED ((size_t)1 << 20) // bytes of tenants and wishes
 // The most members that one member shares slots with, in any role.
 #define CLUSTER_MAX_PEERS 64
 #define MEMBER_NONE UINT16_MAX

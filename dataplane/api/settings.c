@@ -78,6 +78,8 @@ static const struct setting table[] = {
     {"etcd-user", &setting_text, FIELD(etcd_user), "NAME", .help = "Log in to etcd as this user."},
     {"etcd-password-file", &setting_text, FIELD(etcd_password_file), "FILE",
      .help = "The file with that user's password."},
+    {"etcd-compaction", &setting_switch, FIELD(etcd_compaction), .initial = "yes",
+     .help = "While this box leads, it discards etcd's history once that is a minute old."},
     {"cluster", &setting_label, FIELD(cluster), "NAME", .initial = "main",
      .help = "The cluster's name. Clusters with different names can share an etcd."},
     {"cluster-secret-file", &setting_text, FIELD(cluster_secret_file), "FILE",

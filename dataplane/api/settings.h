@@ -73,6 +73,7 @@ struct settings {
     char etcd_key_file[SETTINGS_MAX_VALUE];
     char etcd_user[SETTINGS_MAX_VALUE];
     char etcd_password_file[SETTINGS_MAX_VALUE];
+    bool etcd_compaction;
     char cluster[CLUSTER_MAX_NAME + 1];
     char cluster_secret_file[SETTINGS_MAX_VALUE];
     char cluster_secret[SETTINGS_MAX_PASSWORD + 1]; // from --cluster-secret-file

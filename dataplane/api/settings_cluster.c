@@ -111,15 +111,6 @@ static bool check_etcd(struct settings *settings, struct failure *failure)
     return true;
 }
 
-static bool listens_everywhere(const struct settings *settings)
-{
-    const union endpoint *endpoint = &settings->listen_endpoint;
-    if (settings->listen[0] == '\0')
-        return false;
-    return endpoint->any.sa_family == AF_INET6 ? IN6_IS_ADDR_UNSPECIFIED(&endpoint->v6.sin6_addr)
-                                               : endpoint->v4.sin_addr.s_addr == INADDR_ANY;
-}
-
 bool settings_check_cluster(struct settings *settings, struct failure *failure)
 {
     const char *secret_file = settings->cluster_secret_file;
@@ -137,7 +128,8 @@ bool settings_check_cluster(struct settings *settings, struct failure *failure)
     if (strlen(settings->cluster_secret) < MIN_SECRET)
         return fail_with(failure, "the secret in %s is under %d bytes long; use a longer one",
                          secret_file, MIN_SECRET);
-    if (settings->role == ROLE_NODE && listens_everywhere(settings))
+    if (settings->role == ROLE_NODE && settings->listen[0] != '\0' &&
+        endpoint_is_any(&settings->listen_endpoint))
         return fail_with(failure, "a cluster's node tells other boxes its address; "
                                   "give --listen the one that they can reach");
     if (settings->udp_allow.count > 0)

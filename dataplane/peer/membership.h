@@ -11,6 +11,11 @@ struct membership {
     uint64_t incarnation;
     unsigned current; // of `maps`; the admin thread's
     struct cluster_map maps[2];
+
+    // The daemon's record of the tenants and the operator's wishes. The admin thread's.
+    int64_t shared_serial;
+    size_t shared_length;
+    char shared[CLUSTER_MAX_SHARED];
 };
 
 // NULL if the system has no memory for it.
