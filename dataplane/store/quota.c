@@ -96,6 +96,16 @@ static unsigned least_coldness(const struct keyspace *keyspace)
     return coldest - MIN(coldest, COLDNESS_TOLERANCE);
 }
 
+// The keys of an emptied slot count until they are purged, and no live key may go for their sake.
+static bool awaits_purge(const struct keyspace *keyspace)
+{
+    for (unsigned i = 0; i < keyspace->store->sibling_count; i++) {
+        if (__atomic_load_n(&sibling(keyspace, i)->void_count, __ATOMIC_RELAXED) > 0)
+            return true;
+    }
+    return false;
+}
+
 // One step toward `bytes` less. `growth` is about to be added here.
 static enum eviction shrink(struct keyspace *keyspace, size_t bytes, size_t growth)
 {
@@ -112,6 +122,8 @@ bool quota_make_room(struct keyspace *keyspace, size_t growth, bool replaces, bo
     uint64_t limit = keyspace->quota.limit;
     if (growth > limit)
         return false;
+    if (awaits_purge(keyspace))
+        return true;
     if (replaces)
         growth -= MIN(growth, keyspace->store->pinned_bytes);
     size_t extra = may_evict ? MIN(limit / 256, MOST_EXTRA_ROOM) : 0;
@@ -160,7 +172,9 @@ bool quotas_maintain(struct store *store)
         store->trimmed_tenant = tenant_set_after(&unsettled, store->trimmed_tenant);
         struct keyspace *keyspace = &store->keyspaces[store->trimmed_tenant];
         size_t excess;
-        if (is_over(keyspace, &excess)) {
+        if (awaits_purge(keyspace)) {
+            unsettle(store, keyspace->tenant);
+        } else if (is_over(keyspace, &excess)) {
             unsettle_siblings(keyspace);
             follow_clock(keyspace);
             rounds++;

@@ -205,6 +205,11 @@ TEST(a_quota_evicts_its_own_coldest_keys_or_refuses)
     assert_false(set_value(limited, 999, (struct bytes){noise, MB / 2}, NO_EXPIRY, false));
     assert_int_equal(limited->index.count, count);
     keyspace_set_quota(limited, MB / 4);
+    limited->void_count = 1;
+    settle(store);
+    assert_true(quota_make_room(limited, 100, true, true));
+    assert_int_equal(limited->index.count, count);
+    limited->void_count = 0;
     settle(store);
     assert_in_range(keyspace_bytes(limited), MB / 5, MB / 4);
     store_check(store);
