@@ -157,6 +157,11 @@ static void dpdk_driver_attach(struct driver *driver, unsigned core)
     CHECK(rte_thread_register() == 0);
 }
 
+static bool dpdk_driver_tend(struct driver *driver, struct failure *failure)
+{
+    return port_tend(&CONTAINER_OF(driver, struct dpdk_driver, driver)->port, failure);
+}
+
 static bool dpdk_driver_link_is_up(struct driver *driver)
 {
     return port_link_is_up(&CONTAINER_OF(driver, struct dpdk_driver, driver)->port);
@@ -197,6 +202,7 @@ struct driver *dpdk_driver_create(const struct dpdk_options *options, struct fai
     self->driver.cores = options->cores;
     self->driver.max_streams = options->max_streams;
     self->driver.attach = dpdk_driver_attach;
+    self->driver.tend = dpdk_driver_tend;
     self->driver.link_is_up = dpdk_driver_link_is_up;
     self->driver.destroy = dpdk_driver_destroy;
 

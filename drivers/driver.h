@@ -30,7 +30,9 @@ struct driver {
     // Set by each kind of driver. `attach` is called on every core's thread, and may be NULL.
     void (*attach)(struct driver *driver, unsigned core);
     void (*destroy)(struct driver *driver);
-    bool (*link_is_up)(struct driver *driver); // NULL without a port; too slow for a core
+    // For the main thread, and NULL without a port: see port.h.
+    bool (*tend)(struct driver *driver, struct failure *failure);
+    bool (*link_is_up)(struct driver *driver);
 
     core_main *main;
     void *context;

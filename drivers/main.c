@@ -136,7 +136,7 @@ static bool node_run(struct admin *admin, const struct tenant_list *tenants,
     printf("ready on %s\n", endpoint);
     fflush(stdout);
 
-    admin_serve(admin, &stop_signals);
+    bool was_stopped = admin_serve(admin, &stop_signals, failure);
     admin_close(admin);
     telemetry_withdraw();
     passwords_stop(&engine->server);
@@ -145,7 +145,7 @@ static bool node_run(struct admin *admin, const struct tenant_list *tenants,
     driver_destroy(driver);
     engine_destroy(engine);
     role_destroy(admin);
-    return true;
+    return was_stopped;
 }
 
 int main(UNUSED int argc, char **argv)

@@ -7,6 +7,7 @@
 #include <rte_errno.h>
 #include <rte_ethdev.h>
 #include <rte_mbuf_pool_ops.h>
+#include <rte_timer.h>
 
 #define RX_CHECKSUMS RTE_ETH_RX_OFFLOAD_CHECKSUM
 #define TX_CHECKSUMS \
@@ -50,6 +51,7 @@ static bool port_configure(struct port *port, const struct port_plan *plan, stru
 
     struct rte_eth_conf config = {0};
     config.intr_conf.lsc = plan->is_pci && (*info.dev_flags & RTE_ETH_DEV_INTR_LSC) != 0;
+    config.intr_conf.rmv = plan->is_pci && (*info.dev_flags & RTE_ETH_DEV_INTR_RMV) != 0;
     if (!plan->kind->is_software) {
         if (plan->mtu > info.max_mtu)
             return fail_with(failure, "%s carries an MTU of %u at most; lower --mtu", plan->name,
@@ -72,6 +74,9 @@ static bool port_configure(struct port *port, const struct port_plan *plan, stru
         };
     }
     error = rte_eth_dev_configure(port->id, port->queue_count, port->queue_count, &config);
+    // ena ignores the MTU in its configuration.
+    if (error == 0 && strcmp(info.driver_name, "net_ena") == 0)
+        error = rte_eth_dev_set_mtu(port->id, plan->mtu);
     return error == 0 || port_fail(plan, "configure", error, failure);
 }
 
@@ -169,6 +174,13 @@ static bool port_start(struct port *port, const struct port_plan *plan, struct f
     return true;
 }
 
+static int on_loss(UNUSED uint16_t port_id, UNUSED enum rte_eth_event_type type, void *port,
+                   UNUSED void *detail)
+{
+    ((struct port *)port)->is_lost = true;
+    return 0;
+}
+
 bool port_open(struct port *port, const struct port_plan *plan, struct failure *failure)
 {
     *port = (struct port){.input_fd = -1, .statistics_lock = PTHREAD_MUTEX_INITIALIZER};
@@ -178,6 +190,9 @@ bool port_open(struct port *port, const struct port_plan *plan, struct failure *
     port->id = (uint16_t)rte_eth_find_next_owned_by(0, RTE_ETH_DEV_NO_OWNER);
     if (port->id == RTE_MAX_ETHPORTS)
         return port_plan_fail_probe(plan, failure);
+    port->is_pci = plan->is_pci;
+    rte_eth_dev_callback_register(port->id, RTE_ETH_EVENT_INTR_RESET, on_loss, port);
+    rte_eth_dev_callback_register(port->id, RTE_ETH_EVENT_INTR_RMV, on_loss, port);
     port->numa_node = rte_eal_has_hugepages() ? rte_eth_dev_socket_id(port->id) : SOCKET_ID_ANY;
 
     if (port_configure(port, plan, failure) && pool_create(port, plan, failure) &&
@@ -189,6 +204,8 @@ bool port_open(struct port *port, const struct port_plan *plan, struct failure *
 
 void port_close(struct port *port)
 {
+    rte_eth_dev_callback_unregister(port->id, RTE_ETH_EVENT_INTR_RESET, on_loss, port);
+    rte_eth_dev_callback_unregister(port->id, RTE_ETH_EVENT_INTR_RMV, on_loss, port);
     if (port->has_guard) {
         memif_guard_close_port(&port->guard);
     } else {
@@ -242,19 +259,35 @@ uint16_t port_transmit(struct port *port, uint16_t queue, struct rte_mbuf **fram
     return sent;
 }
 
-void port_counters(struct port *port, bool is_reporter, counter_visitor *visit, void *context)
+static void read_statistics(struct port *port)
 {
     struct rte_eth_stats statistics = {0};
-    if (is_reporter) {
-        pthread_mutex_lock(&port->statistics_lock);
-        rte_eth_stats_get(port->id, &statistics);
-        pthread_mutex_unlock(&port->statistics_lock);
-    }
+    pthread_mutex_lock(&port->statistics_lock);
+    rte_eth_stats_get(port->id, &statistics);
+    counter_set(&port->rx_missed, statistics.imissed);
+    counter_set(&port->rx_errors, statistics.ierrors);
+    counter_set(&port->rx_no_buffer, statistics.rx_nombuf);
+    counter_set(&port->tx_errors, statistics.oerrors);
+    pthread_mutex_unlock(&port->statistics_lock);
+}
+
+bool port_tend(struct port *port, struct failure *failure)
+{
+    rte_timer_manage(); // ena's watchdog
+    read_statistics(port);
+    return !port->is_lost || fail_with(failure, "the NIC was removed, or asks to be reset");
+}
+
+void port_counters(struct port *port, bool is_reporter, counter_visitor *visit, void *context)
+{
+    // A real NIC takes up to milliseconds to answer, and INFO runs on a core.
+    if (is_reporter && !port->is_pci)
+        read_statistics(port);
     visit(context, "port_queues", is_reporter ? port->queue_count : 0);
-    visit(context, "port_rx_missed", statistics.imissed);
-    visit(context, "port_rx_errors", statistics.ierrors);
-    visit(context, "port_rx_no_buffer", statistics.rx_nombuf);
-    visit(context, "port_tx_errors", statistics.oerrors);
+    visit(context, "port_rx_missed", is_reporter ? counter_read(&port->rx_missed) : 0);
+    visit(context, "port_rx_errors", is_reporter ? counter_read(&port->rx_errors) : 0);
+    visit(context, "port_rx_no_buffer", is_reporter ? counter_read(&port->rx_no_buffer) : 0);
+    visit(context, "port_tx_errors", is_reporter ? counter_read(&port->tx_errors) : 0);
     visit(context, "port_buffers", is_reporter ? port->pool->size : 0);
     visit(context, "port_buffers_in_use", is_reporter ? rte_mempool_in_use_count(port->pool) : 0);
 }

@@ -6,6 +6,7 @@
 
 #include <rte_ether.h>
 
+#include "base/counter.h"
 #include "base/transport.h"
 #include "drivers/memif_guard.h"
 #include "drivers/port_plan.h"
@@ -26,10 +27,16 @@ struct port {
     bool rx_checksum_offload;
     bool tx_checksum_offload;
     bool has_guard;
+    bool is_pci;
+    _Atomic bool is_lost; // set by the interrupt thread
     struct rte_ether_addr mac;
     struct rte_mempool *pool;
     struct rte_device *device;
-    pthread_mutex_t statistics_lock;
+    pthread_mutex_t statistics_lock; // for writing these four
+    struct counter rx_missed;
+    struct counter rx_errors;
+    struct counter rx_no_buffer;
+    struct counter tx_errors;
     struct net_steering steering;
     _Alignas(CACHE_LINE) struct memif_guard guard;
     struct port_queue queues[SETTINGS_MAX_CORES];
@@ -38,6 +45,8 @@ struct port {
 // The EAL must be up. Leaves nothing behind if it fails.
 bool port_open(struct port *port, const struct port_plan *plan, struct failure *failure);
 void port_close(struct port *port);
+// Call it about once a second, on the thread that opened the port. Fails if the port has died.
+bool port_tend(struct port *port, struct failure *failure);
 bool port_link_is_up(const struct port *port);
 
 uint16_t port_receive(struct port *port, uint16_t queue, struct rte_mbuf **frames, uint16_t room);

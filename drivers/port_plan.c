@@ -206,7 +206,7 @@ bool port_plan_fail_probe(const struct port_plan *plan, struct failure *failure)
         return fail_with(failure, "%s is bound to %s; run `dpdk-devbind.py -b vfio-pci %s`", name,
                          bound, name);
     return fail_with(failure,
-                     "cannot open %s; %scheck that no other process has it, that the IOMMU is on "
-                     "and that its librte-net package is installed",
+                     "cannot open %s; %scheck that no other process has it, that the IOMMU is on, "
+                     "and that its librte-net package is installed (for ice, also ice.pkg)",
                      name, geteuid() != 0 ? "use sudo, or " : "");
 }

@@ -39,5 +39,5 @@ bool admin_open(struct admin *admin, struct failure *failure);
 // Once the cores run: takes a default folder otherwise. Without one, the node still serves.
 void admin_start(struct admin *admin);
 void admin_close(struct admin *admin);
-// Answers requests until one of the signals comes. They must be blocked.
-void admin_serve(struct admin *admin, const sigset_t *stop_signals);
+// Answers requests until one of the signals comes. They must be blocked. Fails if the port dies.
+bool admin_serve(struct admin *admin, const sigset_t *stop_signals, struct failure *failure);

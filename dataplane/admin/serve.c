@@ -11,12 +11,15 @@
 
 #include "admin/ops.h"
 #include "admin/supervisor.h"
+#include "base/clock.h"
+#include "drivers/driver.h"
 
 #define MAX_PEERS 32
 #define MB ((size_t)1 << 20)
 // For the tree of one request and one reply.
 #define JSON_MEMORY MB
 #define PAUSE_MS 100
+#define TEND_MS 500
 
 struct peer {
     int socket;         // -1 for a free place
@@ -31,6 +34,7 @@ struct service {
     struct admin *admin;
     size_t budget; // for all buffers
     uint64_t turn;
+    uint64_t tend_at_ns;
     struct peer peers[MAX_PEERS];
 };
 
@@ -168,7 +172,18 @@ static bool service_accept(struct service *service)
     return true;
 }
 
-void admin_serve(struct admin *admin, const sigset_t *stop_signals)
+static bool service_tend(struct service *service, struct failure *failure)
+{
+    uint64_t now_ns = clock_monotonic_ns();
+    if (now_ns < service->tend_at_ns)
+        return true;
+    service->tend_at_ns = now_ns + TEND_MS * NS_PER_MS;
+    supervisor_reassure(service->admin->engine);
+    struct driver *driver = service->admin->driver;
+    return driver->tend == NULL || driver->tend(driver, failure);
+}
+
+bool admin_serve(struct admin *admin, const sigset_t *stop_signals, struct failure *failure)
 {
     // Left to itself, malloc would keep the largest buffer that it ever gave out.
     mallopt(M_MMAP_THRESHOLD, 128 << 10);
@@ -183,12 +198,12 @@ void admin_serve(struct admin *admin, const sigset_t *stop_signals)
     CHECK(stop->fd >= 0);
     supervisor_ready();
 
-    for (; stop->revents == 0; service.turn++) {
+    for (; stop->revents == 0 && service_tend(&service, failure); service.turn++) {
         for (size_t i = 0; i < MAX_PEERS; i++) {
             const struct peer *peer = &service.peers[i];
             events[i] = (struct pollfd){peer->socket, peer->reply[0] ? POLLOUT : POLLIN, 0};
         }
-        if (poll(events, COUNT_OF(events), supervisor_reassure(admin->engine)) < 0)
+        if (poll(events, COUNT_OF(events), TEND_MS) < 0)
             continue;
         for (size_t i = 0; i < MAX_PEERS; i++) {
             struct peer *peer = &service.peers[i];
@@ -207,4 +222,5 @@ void admin_serve(struct admin *admin, const sigset_t *stop_signals)
     for (size_t i = 0; i < MAX_PEERS; i++)
         peer_close(&service.peers[i]);
     close(stop->fd);
+    return stop->revents != 0;
 }

@@ -4,5 +4,5 @@
 struct engine;
 
 void supervisor_ready(void);
-// Returns the most milliseconds until the next call, or -1 if nobody watches.
-int supervisor_reassure(const struct engine *engine);
+// Call it at least once a second.
+void supervisor_reassure(const struct engine *engine);
