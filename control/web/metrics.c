@@ -19,14 +19,11 @@ struct metric {
 static const struct metric status_metrics[] = {
     {"uptime_seconds", "uptime_seconds", .help = "Time since the dataplane started."},
     {"keys", "keys", .help = "Keys stored."},
-    {"clients", "connections", .help = "Open client connections."},
-    {0},
-};
-
-static const struct metric memory_metrics[] = {
-    {"used", "used_bytes", .help = "Memory in keys and values."},
-    {"capacity", "capacity_bytes", .help = "Memory for keys, their index and client buffers."},
-    {"limit", "limit_bytes", .help = "The bound on the whole process."},
+    {"connected_clients", "connections", .help = "Open client connections."},
+    {"used_memory", "memory_used_bytes", .help = "Memory in keys and values."},
+    {"arena_memory", "memory_capacity_bytes",
+     .help = "Memory for keys, their index and client buffers."},
+    {"maxmemory", "memory_limit_bytes", .help = "The bound on the whole process."},
     {0},
 };
 
@@ -291,7 +288,6 @@ void metrics_write(const struct metrics_sources *sources, struct evbuffer *out)
     family_begin(out, "build_info", "gauge", "The version of the control daemon.");
     sample_write(out, "build_info", "version=\"" SHRIKE_VERSION "\"", 1);
     table_write(out, "", status_metrics, sources->status, NULL);
-    table_write(out, "memory_", memory_metrics, json_object_get(sources->status, "memory"), NULL);
     table_write(out, "", engine_metrics, json_object_get(sources->counters, "statistics"), NULL);
     table_write(out, "core_", core_metrics, json_object_get(sources->counters, "cores"), "core");
     network_write(out, json_object_get(sources->counters, "network"));

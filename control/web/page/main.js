@@ -92,7 +92,8 @@ async function load(myTurn) {
   else if (cluster?.error) drawHealth("Serving", "good", `Showing this box only: ${cluster.error}.`);
   else drawHealth("Serving", "good");
   document.querySelector("main").classList.remove("stale");
-  if (local.error) { // the tenant has been removed
+  if (local.error) { // as when the tenant has been removed
+    if (health.healthy) drawHealth("Serving", "good", `No report: ${local.error}.`);
     byId("tenant").value = "";
     return;
   }

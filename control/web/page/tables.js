@@ -48,7 +48,7 @@ export function drawTiles(report, status) {
   const holders = report.tenant ? report.tenants.filter(row => row.name === report.tenant)
     : report.nodes ?? report.tenants;
   const isWholeBox = !report.tenant && !report.nodes;
-  const limit = report.tenant ? holders[0]?.memory_limit : isWholeBox && status.memory?.capacity;
+  const limit = report.tenant ? holders[0]?.memory_limit : isWholeBox && status.arena_memory;
   update(byId("tiles"), [
     tile("Requests a second", count(report.requests_per_second),
       `peak ${count(report.peak_per_second)}`),
