@@ -18,6 +18,7 @@
     X("insight", op_insight) \
     X("insight.history", op_insight_history) \
     X("insight.totals", op_insight_totals) \
+    X("insight.cluster", op_insight_cluster) \
     X("log", exchange_forward) \
     X("capture.start", exchange_forward) \
     X("capture.read", exchange_forward) \

@@ -176,6 +176,51 @@ void op_insight_totals(struct exchange *exchange)
     exchange_reply(exchange, report_totals(exchange->control->insight->ledger, clock_unix_ms()));
 }
 
+static struct bytes give_part(void *context, json_t *question)
+{
+    const struct insight *insight = context;
+    struct insight_query query;
+    struct failure failure;
+    if (!insight_query_parse(question, &query, &failure))
+        return (struct bytes){0};
+    return summary_bytes(cluster_report_part(insight->ledger, &query,
+                                             insight->control->settings->role, clock_unix_ms()));
+}
+
+static void on_gathered(void *context, const struct box_summary *parts, size_t count,
+                        const char *error)
+{
+    struct exchange *exchange = context;
+    if (error != NULL) {
+        exchange_fail(exchange, "%s", error);
+        return;
+    }
+    struct insight_query query;
+    struct failure failure;
+    CHECK(insight_query_parse(exchange->request.body, &query, &failure));
+    json_t *report =
+        cluster_report_merge(parts, count, cluster_current_map(exchange->control->cluster), &query);
+    if (report != NULL)
+        exchange_reply(exchange, report);
+    else
+        exchange_fail(exchange, NO_TENANT, query.tenant);
+}
+
+void op_insight_cluster(struct exchange *exchange)
+{
+    struct insight_query query;
+    struct failure failure;
+    if (exchange->control->cluster == NULL)
+        exchange_fail(exchange, "this box is not in a cluster: it has no etcd setting");
+    else if (!insight_query_parse(exchange->request.body, &query, &failure))
+        exchange_fail(exchange, "%s", failure.text);
+    else
+        cluster_gather(exchange->control->cluster,
+                       json_pack("{s:i, s:s*}", "seconds", (int)query.seconds, "tenant",
+                                 query.tenant),
+                       on_gathered, exchange);
+}
+
 static bool start(struct control *control, UNUSED struct failure *failure)
 {
     struct insight *insight = control->insight = control_allocate(sizeof(*insight));
@@ -185,6 +230,8 @@ static bool start(struct control *control, UNUSED struct failure *failure)
     CHECK(insight->pages != NULL);
     insight->timer = timer_new(control, on_timer, insight);
     timer_once(insight->timer, 1000);
+    if (control->cluster != NULL)
+        cluster_set_summary_source(control->cluster, give_part, insight);
     return true;
 }
 
@@ -192,6 +239,8 @@ static void stop(struct control *control)
 {
     struct insight *insight = control->insight;
     answer_waiters(insight, UINT64_MAX, "the daemon is stopping");
+    if (control->cluster != NULL)
+        cluster_set_summary_source(control->cluster, NULL, NULL);
     timer_free(insight->timer);
     evbuffer_free(insight->pages);
     ledger_destroy(insight->ledger);

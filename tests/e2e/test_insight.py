@@ -10,6 +10,7 @@ import time
 import pytest
 import redis
 
+from etcd_cluster import Cluster, Etcd
 from harness import PATIENCE, SHRIKECTL, wait_until
 
 PASSWORD = "correct horse"
@@ -102,14 +103,14 @@ def test_every_command_counts_once_and_no_value_shows(start_node):
         client.execute_command("a secret command")
     with socket.socket(type=socket.SOCK_DGRAM) as datagrams:
         datagrams.settimeout(PATIENCE)
-        datagrams.sendto(b"12345678GET by-udp\r\n", (node.host, node.port))
+        datagrams.sendto(b"12345678" + b"GET by-udp\r\n" * 5, (node.host, node.port))
         datagrams.recv(100)
         udp_port = datagrams.getsockname()[1]
 
-    report = report_when(node, lambda report: report["requests"] >= 130)
+    report = report_when(node, lambda report: report["requests"] >= 134)
     keys = {row["key"]: row for row in report["top_keys"]}
-    assert (report["requests"], report["errors"], report["latency"]["count"]) == (130, 1, 130)
-    assert report["key_uses"] == 130 + 19 + 4999 and abs(report["unique_keys"] - 14) <= 1
+    assert (report["requests"], report["errors"], report["latency"]["count"]) == (134, 1, 134)
+    assert report["key_uses"] == 134 + 19 + 4999 and abs(report["unique_keys"] - 14) <= 1
     assert keys["wide"]["requests"] == keys[r"\x1b[2J\xff\x0a\\"]["requests"] == 41
     assert keys["k" * 112]["truncated"] and keys["queued"]["requests"] == 2
     assert keys["m3"]["requests"] == 5 and keys["fan3"]["requests"] == 1000
@@ -118,7 +119,7 @@ def test_every_command_counts_once_and_no_value_shows(start_node):
     text = node.ctl("insight", "--top", "100")
     assert "secret" not in text + json.dumps(report) and "\x1b" not in text
     history = node.ask("insight.history", to="control")[0]
-    assert sum(point["requests"] for point in history["points"]) == 130
+    assert sum(point["requests"] for point in history["points"]) == 134
     assert node.try_ctl("insight", "--seconds", "0").returncode == 2
     assert "not in a cluster" in node.try_ctl("insight", "--cluster").stderr
 
@@ -188,3 +189,38 @@ def test_the_log_filters_and_drops(start_node):
     logs[3].terminate()
     assert lines_of(logs[3]) == [] and shown + dropped == 5000 and dropped > 0
     assert "no tenant" in node.try_ctl("log", "--tenant", "nobody").stderr
+
+
+def test_a_cluster_names_the_real_client_and_the_node(tmp_path):
+    etcd = Etcd(tmp_path / "etcd")
+    with Cluster(tmp_path, etcd) as cluster:
+        cluster.callback(etcd.kill)
+        _, b, *proxies = cluster.form("a", "b", "proxy1", "proxy2")
+        calm, hammer = proxies[0].client(), proxies[1].client(client_name="culprit")
+        calm.mset({f"user:{i}": "v" for i in range(1000)})
+        calm.set("huge", "x" * 1500000)
+        hammer.get("huge")
+        hammer.set("celebrity", "v")
+        send_gets(calm, ["celebrity"] * 100)
+        send_gets(hammer, ["celebrity"] * 3000 + [f"user:{i}" for i in range(1000)])
+        reports = []
+
+        def is_complete():
+            reports.append(b.ctl_json("insight", "--cluster"))
+            return (reports[-1]["requests"], reports[-1]["hits"]) == (4105, 4101) and {
+                "hot_key", "large_key", "large_reply"} <= set(findings(reports[-1]))
+
+        wait_until(is_complete, PATIENCE)
+        report = reports[-1]
+        key = report["top_keys"][0]
+        assert (key["key"], key["client"]["name"]) == ("celebrity", "culprit")
+        assert 3050 <= key["requests"] <= 3101 and abs(report["unique_keys"] - 1002) <= 20
+        assert cluster.boxes[key["node"]].client().get("celebrity") == b"v"
+        assert findings(report)["hot_key"]["member"] == "proxy2"
+        assert report["largest_replies"][0]["client"]["name"] == "culprit"
+        assert [row["key"] for row in report["largest_keys"]].count("huge") == 1
+        assert max(report["nodes"], key=lambda row: row["share"])["name"] == key["node"]
+        assert 1.4 < report["skew"] < 2 and report["missing"] == []
+        assert sum(part["last"] - part["first"] + 1 for part in report["map"]) == 16384
+        text = proxies[0].ctl("insight", "--cluster", "--tenant", "default")
+        assert all(word in text for word in ("celebrity", "culprit", "Skew", "proxy2"))
