@@ -30,9 +30,9 @@ struct control_module {
     bool (*start)(struct control *control, struct failure *failure);
     // Must finish the exchanges that the module still holds.
     void (*stop)(struct control *control);
-    // To a dataplane that may be a new one.
+    // To a new dataplane, or to the same one again with no `gone` between.
     void (*connected)(struct control *control);
-    // Its socket has closed. Never called because it is slow, or because the daemon stops.
+    // It has ended. Never called because it is slow, or because the daemon stops.
     void (*gone)(struct control *control);
 };
 

@@ -27,6 +27,7 @@ struct dataplane {
     struct message_reader reader;
     STAILQ_HEAD(, question) questions;
     struct message hello; // owns its attachment
+    json_int_t known_pid; // of the dataplane that the modules know of, or 0
 };
 
 static void answer_with_error(reply_handler *handle, void *context, const char *text)
@@ -66,6 +67,16 @@ static void disconnect(struct dataplane *dataplane)
     }
 }
 
+static void try_to_connect(struct dataplane *dataplane);
+
+static void tell_gone(struct dataplane *dataplane)
+{
+    if (dataplane->known_pid != 0)
+        modules_tell(dataplane->control, false);
+    dataplane->known_pid = 0;
+}
+
+// A live dataplane may close a connection to make room. It is gone only if it takes no other.
 static void on_closed(UNUSED struct bufferevent *stream, UNUSED short what, void *context)
 {
     struct dataplane *dataplane = context;
@@ -73,11 +84,17 @@ static void on_closed(UNUSED struct bufferevent *stream, UNUSED short what, void
     disconnect(dataplane);
     timer_every(dataplane->timer, RETRY_MS);
     if (was_connected)
-        modules_tell(dataplane->control, false);
+        try_to_connect(dataplane);
+    if (dataplane->stream == NULL)
+        tell_gone(dataplane);
 }
 
 static void greet(struct dataplane *dataplane, const struct message *hello)
 {
+    json_int_t pid = json_integer_value(json_object_get(hello->body, "pid"));
+    if (pid != dataplane->known_pid)
+        tell_gone(dataplane);
+    dataplane->known_pid = pid;
     char *attachment = control_allocate(hello->attachment.length + 1);
     memcpy(attachment, hello->attachment.data, hello->attachment.length);
     dataplane->hello =

@@ -87,7 +87,7 @@ enum message_progress message_reader_advance(struct message_reader *reader, size
 void message_reader_reset(struct message_reader *reader)
 {
     free(reader->buffer);
-    *reader = (struct message_reader){0};
+    memset(reader, 0, sizeof(*reader));
 }
 
 static bool fail_on_socket(int error, struct failure *failure)

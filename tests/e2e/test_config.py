@@ -164,7 +164,8 @@ def test_check_names_the_line(tmp_path, text, cause):
 
 
 def test_a_tenants_life(node):
-    added = node.ctl_json("tenant", "add", "acme", "--memory", "8mb", "--connections", "5", input="")
+    added = node.ctl_json("tenant", "add", "acme", "--memory", "8mb", "--connections", "5",
+                          input="")
     client = node.client(username="acme", password=added["password"])
     client.set("key", "value")
     shown = node.ctl_json("tenant", "show", "acme")
@@ -201,7 +202,8 @@ def test_the_prompt_does_not_echo(node):
     process = subprocess.Popen([SHRIKECTL, "--node", node.runtime, "tenant", "add", "typed"],
                                stdin=theirs, stdout=theirs, stderr=theirs)
     screen = b""
-    for question, answer in [(b"one): ", b"hunter2\n"), (b"Again: ", b"hunter2\n"), (b"Added", b"")]:
+    typed = b"hunter2\n"
+    for question, answer in [(b"one): ", typed), (b"Again: ", typed), (b"Added", b"")]:
         while question not in screen:
             screen += os.read(ours, 1000)
         os.write(ours, answer)

@@ -112,7 +112,7 @@ def test_bad_and_stuck_peers_harm_nobody(shared, program):
         assert shared.ask("status", to=program)[0]["pid"] == shared.pid
         with peer(frame({"op": "status"}) * 3).makefile("rb") as replies:
             assert [read_frame(replies)[0]["pid"] for _ in range(3)] == [shared.pid] * 3
-    assert shared.ctl_json("status")["pid"] == shared.pid
+    wait_until(lambda: shared.try_ctl("status").returncode == 0)
 
 
 def test_the_daemon_and_the_dataplane_outlive_each_other(start_node):

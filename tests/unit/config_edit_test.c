@@ -22,9 +22,7 @@ static struct bytes file_make(uint64_t *seed)
     static const char *const endings[] = {"\n", "\r\n", "\r"};
     static const char *const parts[][5] = {
         {"", "", "[shrike]", " [ Shrike ] # main", "; device = commented"},
-        {"", "device=old", "DEVICE : 'o l d' ; note", "device =",
-         "\xc2\xa0"
-         "device = ; note"},
+        {"", "device=old", "DEVICE : 'o l d' ; note", "device =", "\302\240device = ; note"},
         {"", "timeout = 7", "# note", "\t", "timeout=7 #"},
         {"", "", "# note", "[empty]", "; [tenant commented]"},
     };
