@@ -98,7 +98,8 @@ class Rig:
         config.write_text(f"bench:\n  listen: 127.0.0.2:{PORT}\n  redis: true\n"
                           f"  preconnect: true\n  servers:\n{servers}")
         proxy = Proxy(self._start(["taskset", "--cpu-list", self.setup.server_cpu, "nutcracker",
-                                   "--conf-file", config, "--stats-addr", "127.0.0.1"], "started"),
+                                   "--conf-file", config, "--stats-addr", "127.0.0.1",
+                                   "--output", "/dev/stderr"], "started"),
                       "127.0.0.2", False)
         self._await_service(proxy)
         return proxy
@@ -122,9 +123,10 @@ class Rig:
         return int(self._ask(proxy, "INFO").partition("busy_ns:")[2].split()[0]) / 1e9
 
     def generate(self, server: str, flags: Sequence[str]) -> Result:
+        """The load goes first on its CPU, or it would wait for nodes that are only polling."""
         result: Result = json.loads(run(self._home.beside(
-            [str(self.setup.build / "shrike-gen"), "--server", server, "--json", "--quiet",
-             "--no-spin", "--cores", str(self.setup.load_cpu),
+            ["chrt", "--fifo", "1", str(self.setup.build / "shrike-gen"), "--server", server,
+             "--json", "--quiet", "--no-spin", "--cores", str(self.setup.load_cpu),
              "--keys", str(self.setup.scaled(KEYS)), *flags])))
         return result
 
@@ -170,15 +172,17 @@ def measure_cpu(lab: Lab) -> list[Row]:
 
 
 def measure_latency(lab: Lab) -> list[Row]:
+    """With one key, since nodes that share a CPU would delay each other."""
+    work = [*GET, "--keys", "1"]
     direct = f"{NODE_HOST}:{LONE_PORTS[0]}"
     with make_rig(lab) as rig:
         def added(proxy: Proxy) -> float:
-            through, without = (float(rig.time(server, [*GET, *depth(1, 1)])["p99_us"])
+            through, without = (float(rig.time(server, [*work, *depth(1, 1)])["p99_us"])
                                 for server in (f"{proxy.host}:{PORT}", direct))
             return through - without
 
         for server in (f"{rig.on_sockets.host}:{PORT}", f"{rig.twemproxy.host}:{PORT}", direct):
-            rig.preload(server, GET)
+            rig.preload(server, work)
         return compare(rig, "E.proxy-latency.get", "What a proxy adds to a GET at p99", added,
                        Target(100, at_most=True, on_ratio=False))
 
