@@ -3,7 +3,7 @@ import {clock, count, micros} from "./format.js";
 
 const SLOTS = 16384;
 const MAP_ROW = 10;
-const TICK_STEPS = [5, 15, 60, 300, 900, 1800];
+const TICK_STEPS = [3, 20, 120, 300, 900];
 
 const perSecond = field => (point, step) => point[field] / step;
 
@@ -29,9 +29,12 @@ const CHARTS = {
 const colour = name => () => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
 
 function placeTimeTicks(axis) {
-  const step = TICK_STEPS.find(each => (axis.max - axis.min) / each <= 5);
+  const span = axis.max - axis.min;
+  const step = TICK_STEPS.find(each => span / each <= 4) ?? span;
+  const margin = span / 10; // a label at the very edge would make the plot shrink and jump
   axis.ticks = [];
-  for (let time = Math.ceil(axis.min / step) * step; time <= axis.max; time += step) {
+  for (let time = Math.ceil((axis.min + margin) / step) * step; time <= axis.max - margin;
+    time += step) {
     axis.ticks.push({value: time});
   }
 }
@@ -51,7 +54,7 @@ function create(canvas, {format, lines}) {
       scales: {
         x: {
           type: "linear", afterBuildTicks: placeTimeTicks, grid: {display: false, drawBorder: false},
-          ticks: {callback: clock, color: colour("muted"), maxRotation: 0, align: "inner"},
+          ticks: {callback: clock, color: colour("muted"), maxRotation: 0},
         },
         y: {
           min: 0, suggestedMax: 1, grid: {color: colour("line"), drawBorder: false},
@@ -84,8 +87,8 @@ export function drawHistory({points, step}, seconds) {
   }
 }
 
-// The golden angle keeps neighbours apart, however many there are.
-export const nodeColour = index => `hsl(${(218 + 137.5 * index) % 360} 58% 56%)`;
+// The golden ratio keeps neighbours apart, however many there are. No hue looks like an alarm.
+export const nodeColour = index => `hsl(${130 + 170 * ((0.52 + 0.618 * index) % 1)} 58% 56%)`;
 
 // A row for primaries, and one for each rank of replica. `names` gives each node its colour.
 export function drawMap(canvas, ranges, names) {

@@ -86,9 +86,11 @@ async function load(myTurn) {
   if (!status.error) drawIdentity(status);
   const wantsCluster = !byId("scope").hidden && byId("scope").value === "cluster";
   const cluster = wantsCluster ? await askCluster(query) : null;
+  const problems = status.in_cluster ? (await ask("api/cluster")).problems ?? [] : [];
   if (myTurn !== turn) return;
 
   if (!health.healthy) drawHealth("Down", "bad", `This box is not serving: ${health.error}.`);
+  else if (problems.length) drawHealth("Cluster trouble", "warn", problems.join(" · "));
   else if (cluster?.error) drawHealth("Serving", "good", `Showing this box only: ${cluster.error}.`);
   else drawHealth("Serving", "good");
   document.querySelector("main").classList.remove("stale");

@@ -16,7 +16,8 @@ function gauge(text, share, isLimit = false) {
   const fill = element("i");
   fill.style.width = `${Math.min(100, Math.round(100 * share) || 0)}%`;
   const isNear = isLimit && share >= NEAR_LIMIT;
-  return element("span", "gauge", text, element("span", isNear ? "bar warn" : "bar", fill));
+  return element("span", "gauge", element("span", isNear ? "bar warn" : "bar", fill),
+    element("span", "", text));
 }
 
 const shareOf = share => gauge(percent(share), share);
@@ -57,7 +58,7 @@ export function drawTiles(report, status) {
     tile("Keys", count(total(holders, "keys")), `${count(report.unique_keys)} asked for`),
     tile("Memory", size(total(holders, "memory")),
       limit ? `of ${size(limit)}` : "in keys and values"),
-    tile("Errors", count(report.errors), `${count(report.throttled)} requests throttled`),
+    tile("Errors", count(report.errors), `${count(report.throttled)} throttled`),
   ]);
 }
 
