@@ -54,7 +54,7 @@ def test_dpdk_telemetry_reads_each_node_of_a_machine(start_node, runtime):
 def test_a_stopped_node_does_not_hold_up_the_start_of_others(start_node, runtime):
     def start():
         return start_node("--device", "net_null0,no-rx=1", "--address", "10.9.0.2/24", "--no-auth",
-                          memory="96mb", prefix=["env", f"RUNTIME_DIRECTORY={runtime}"])
+                          prefix=["env", f"RUNTIME_DIRECTORY={runtime}"])
 
     stopped = start()
     stopped.process.send_signal(signal.SIGSTOP)
