@@ -1,6 +1,5 @@
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "control/cluster/parts.h"
 #include "control/daemon/timer.h"
 
@@ -100,32 +99,43 @@ static bool cluster_start(struct control *control, struct failure *failure)
     return true;
 }
 
-static void on_revoked(void *is_revoked, UNUSED json_t *reply, UNUSED const char *error)
+static void on_answer(void *is_answered, UNUSED json_t *reply, UNUSED const char *error)
 {
-    *(bool *)is_revoked = true;
+    *(bool *)is_answered = true;
+}
+
+static void on_too_late(void *is_too_late)
+{
+    *(bool *)is_too_late = true;
 }
 
 // Says so if the dataplane has ended too, and gives up the lease, so that nobody waits for either.
+// It runs a loop of its own, as the daemon's would wake modules that have stopped.
 static void bid_farewell(struct cluster *cluster)
 {
-    struct event_base *events = cluster->control->events;
-    uint64_t deadline_ns = clock_monotonic_ns() + FAREWELL_MS * NS_PER_MS;
-    struct cluster_state state;
+    struct control parting = {.events = event_base_new(), .settings = cluster->control->settings};
+    CHECK(parting.events != NULL);
+    struct failure failure;
+    struct etcd *etcd = etcd_create(&parting, &failure);
+    bool is_too_late = false;
+    struct timer *timer = timer_new(&parting, on_too_late, &is_too_late);
+    timer_once(timer, FAREWELL_MS);
+    bool is_answered = false;
     courier_check_pulse(cluster);
-    if (!cluster->own.answers &&
-        cluster_state_read(&state, &cluster->mirror.snapshot, &cluster->trouble))
-        enrolment_step(cluster, &state);
-    // The courier's timer bounds each turn of the loop.
-    while (enrolment_is_busy(cluster) && clock_monotonic_ns() < deadline_ns)
-        event_base_loop(events, EVLOOP_ONCE);
-    bool is_revoked = false;
-    struct etcd_call *call = etcd_ask(cluster->etcd, "lease/revoke",
-                                      json_pack("{s:I}", "ID", (json_int_t)cluster->lease.id),
-                                      FAREWELL_MS, on_revoked, &is_revoked);
-    while (!is_revoked && clock_monotonic_ns() < deadline_ns)
-        event_base_loop(events, EVLOOP_ONCE);
-    if (!is_revoked)
-        etcd_cancel(call);
+    for (unsigned turn = 0; turn < 2 && etcd != NULL && !is_too_late; turn++) {
+        json_t *request = turn == 0 ? enrolment_last_words(cluster)
+                                    : json_pack("{s:I}", "ID", (json_int_t)cluster->lease.id);
+        is_answered = request == NULL;
+        if (request != NULL)
+            etcd_ask(etcd, turn == 0 ? "kv/txn" : "lease/revoke", request, FAREWELL_MS, on_answer,
+                     &is_answered);
+        while (!is_answered && !is_too_late)
+            event_base_loop(parting.events, EVLOOP_ONCE);
+    }
+    if (etcd != NULL)
+        etcd_destroy(etcd);
+    timer_free(timer);
+    event_base_free(parting.events);
 }
 
 static void cluster_stop(struct control *control)

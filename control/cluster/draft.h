@@ -120,8 +120,6 @@ uint16_t draft_place_copy(struct draft *draft, const struct slot_plan *plan, enu
 uint16_t draft_place_witness(struct draft *draft, const struct slot_plan *plan);
 // Whether it can join the plan's members within CLUSTER_MAX_PEERS.
 bool draft_has_room(const struct draft *draft, const struct slot_plan *plan, uint16_t seat);
-// Whether a copy on it would keep the stayers in as many domains as can be.
-bool draft_spreads(const struct draft *draft, const struct slot_plan *plan, uint16_t seat);
 
 // failover.c. Returns whether the slot starts empty.
 bool draft_fail_over(struct draft *draft, unsigned slot);

@@ -272,9 +272,18 @@ void enrolment_step(struct cluster *cluster, const struct cluster_state *state)
     }
 }
 
-bool enrolment_is_busy(const struct cluster *cluster)
+json_t *enrolment_last_words(const struct cluster *cluster)
 {
-    return cluster->enrolment->is_busy;
+    const struct box_record *own = &cluster->own;
+    if (!cluster->is_enrolled || own->role != ROLE_NODE ||
+        !box_record_has_ended(own, own->member.incarnation))
+        return NULL;
+    json_t *transaction = etcd_transaction();
+    etcd_if_lease(transaction, cluster_key(cluster, KEY_LIVE, own->member.name).text,
+                  cluster->enrolment->lease);
+    etcd_then_put_json(transaction, cluster_key(cluster, KEY_KNOWN, own->member.name).text,
+                       box_record_to_json(own, false), 0);
+    return transaction;
 }
 
 void enrolment_start(struct cluster *cluster)

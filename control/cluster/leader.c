@@ -62,7 +62,10 @@ static void on_written(void *context, json_t *reply, const char *error)
         leader->replaced_revision = -1;
         leader->planned_revision = 0;
     }
-    cluster_stir_later(cluster);
+    if (error != NULL)
+        cluster_stir_later(cluster);
+    else
+        cluster_stir(cluster);
 }
 
 static void commit(struct cluster *cluster, json_t *transaction)
@@ -175,7 +178,9 @@ static void plan(struct cluster *cluster, const struct cluster_state *state, uin
     bool is_behind = false;
     for (size_t i = 0; i < roster.box_count; i++) {
         const struct roster_box *box = &roster.boxes[i];
-        is_behind |= box->is_live && box->record->answers && box->record->epoch > roster.map->epoch;
+        is_behind |= box->is_live && box->record->answers &&
+                     (box->record->epoch > roster.map->epoch ||
+                      box->record->serial > shared_serial(state->shared));
     }
     randombytes_buf(&roster.input.lineage, sizeof(roster.input.lineage));
     roster_plan(&roster);

@@ -4,7 +4,7 @@
 
 #include "control/cluster/draft.h"
 
-#define MAX_PASSES 48
+#define MAX_PASSES 16
 
 // The replica that most lacks primaries.
 static uint16_t choose_heir(const struct draft *draft, const struct slot_plan *plan)
@@ -130,7 +130,7 @@ static bool start_evacuation(struct draft *draft, unsigned slot)
            start_copy(draft, slot, leaver, FOR_SAFETY);
 }
 
-static bool start_balancing(struct draft *draft, unsigned slot)
+static bool give_away(struct draft *draft, unsigned slot, int least_surplus)
 {
     uint16_t holders[PLAN_MAX_MEMBERS];
     unsigned count = slot_plan_holders(&draft->slots[slot], holders);
@@ -142,13 +142,44 @@ static bool start_balancing(struct draft *draft, unsigned slot)
                 seat_surplus(&draft->seats[holders[top]]))
                 top = i;
         }
-        if (seat_surplus(&draft->seats[holders[top]]) <= 0 || !can_move(draft, slot))
+        if (seat_surplus(&draft->seats[holders[top]]) < least_surplus || !can_move(draft, slot))
             return false;
         if (start_copy(draft, slot, holders[top], FOR_BALANCE))
             return true;
         holders[top] = holders[--count];
     }
     return false;
+}
+
+static bool start_balancing(struct draft *draft, unsigned slot)
+{
+    return give_away(draft, slot, 1);
+}
+
+// When domains or the limit on peers keep the full from giving to the empty, a node that is at its
+// quota gives instead, and is made up to it later.
+static bool start_relay(struct draft *draft, unsigned slot)
+{
+    return give_away(draft, slot, 0);
+}
+
+static bool is_copying(const struct draft *draft)
+{
+    for (unsigned slot = 0; slot < SLOT_COUNT; slot++) {
+        if (draft->slots[slot].learner != MEMBER_NONE || draft->slots[slot].leaving != MEMBER_NONE)
+            return true;
+    }
+    return false;
+}
+
+// Whether every slot could move now, so that one which did not has nowhere to go.
+static bool is_all_at_rest(const struct draft *draft)
+{
+    for (unsigned slot = 0; slot < SLOT_COUNT; slot++) {
+        if (!can_move(draft, slot))
+            return false;
+    }
+    return true;
 }
 
 // The first pass uses the pairs of nodes that exist. Each later one lets a node take one more peer.
@@ -193,11 +224,11 @@ void draft_start_moves(struct draft *draft)
     if (draft->input->paused)
         return;
     start_all(draft, start_balancing);
+    if (draft->hungry_count > 0 && is_all_at_rest(draft))
+        start_all(draft, start_relay);
     // Moving copies changes who leads, so primaries are levelled once that is over.
-    for (unsigned slot = 0; slot < SLOT_COUNT; slot++) {
-        if (draft->slots[slot].learner != MEMBER_NONE || draft->slots[slot].leaving != MEMBER_NONE)
-            return;
-    }
+    if (is_copying(draft))
+        return;
     for (unsigned i = 0; i < SLOT_COUNT; i++)
         draft_level_primary(draft, slot_in_turn(i));
 }

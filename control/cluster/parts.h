@@ -66,8 +66,8 @@ void courier_check_pulse(struct cluster *cluster);
 void enrolment_start(struct cluster *cluster);
 void enrolment_stop(struct cluster *cluster);
 void enrolment_step(struct cluster *cluster, const struct cluster_state *state);
-// Whether a write is under way.
-bool enrolment_is_busy(const struct cluster *cluster);
+// For a daemon that stops: a transaction which says that its node has ended, or NULL if it has not.
+json_t *enrolment_last_words(const struct cluster *cluster);
 
 // leader.c: stands for election, and plans while it leads. `state` is NULL if it cannot be read.
 void leader_start(struct cluster *cluster);

@@ -7,6 +7,8 @@
 #define SAMPLE 8
 // A slot that fits none of this many waits for another pass, which starts elsewhere.
 #define MAX_TRIES 256
+// Leaves room for the peers that a repair needs.
+#define BALANCE_PEERS (CLUSTER_MAX_PEERS - WELCOME_PEERS)
 
 struct search {
     struct draft *draft;
@@ -21,7 +23,8 @@ struct search {
     long best_cost;
 };
 
-bool draft_has_room(const struct draft *draft, const struct slot_plan *plan, uint16_t seat)
+static bool has_room(const struct draft *draft, const struct slot_plan *plan, uint16_t seat,
+                     unsigned most)
 {
     uint16_t members[PLAN_MAX_MEMBERS];
     unsigned peers = draft->seats[seat].peer_count;
@@ -29,14 +32,19 @@ bool draft_has_room(const struct draft *draft, const struct slot_plan *plan, uin
         const struct seat *member = &draft->seats[members[i]];
         if (members[i] == seat || seat_shared_slots(member, seat) > 0)
             continue;
-        if (member->peer_count + PLAN_MAX_MEMBERS > CLUSTER_MAX_PEERS ||
-            ++peers > CLUSTER_MAX_PEERS)
+        if (member->peer_count + 1 > most || ++peers > most)
             return false;
     }
     return true;
 }
 
-bool draft_spreads(const struct draft *draft, const struct slot_plan *plan, uint16_t seat)
+bool draft_has_room(const struct draft *draft, const struct slot_plan *plan, uint16_t seat)
+{
+    return has_room(draft, plan, seat, CLUSTER_MAX_PEERS);
+}
+
+// Whether a copy on it would keep the stayers in as many domains as can be.
+static bool spreads(const struct draft *draft, const struct slot_plan *plan, uint16_t seat)
 {
     uint16_t stayers[PLAN_MAX_MEMBERS];
     unsigned count = plan_stayers(plan, stayers);
@@ -68,12 +76,17 @@ static bool consider(struct search *search, uint16_t number)
     const struct seat *seat = &draft->seats[number];
     if (!seat->open || (!search->any_load && seat_surplus(seat) >= 0))
         return false;
+    // Each move must bring the two nearer, or moves would never end.
+    if (search->urgency == FOR_BALANCE &&
+        seat_surplus(seat) + 1 >= seat_surplus(&draft->seats[search->plan->leaving]))
+        return false;
     for (unsigned i = 0; i < search->member_count; i++) {
         if (search->members[i] == number)
             return false;
     }
-    if ((!search->any_domain && !draft_spreads(draft, search->plan, number)) ||
-        !draft_has_room(draft, search->plan, number))
+    if ((!search->any_domain && !spreads(draft, search->plan, number)) ||
+        !has_room(draft, search->plan, number,
+                  search->urgency == FOR_BALANCE ? BALANCE_PEERS : CLUSTER_MAX_PEERS))
         return false;
 
     // A repair has a budget of its own, so that other moves cannot hold it up.

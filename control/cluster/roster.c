@@ -69,7 +69,8 @@ static uint32_t add_node(struct roster *roster, struct roster_box *box,
                                   .presence = NODE_UNATTENDED};
     snprintf(node->domain, sizeof(node->domain), "%s", record != NULL ? record->domain : box->name);
     bool is_latest = record == NULL || record->member.incarnation == member->incarnation;
-    if (shared_is_removed(roster->shared, member->incarnation) ||
+    bool is_member = roster->input.node_count < roster->map->member_count;
+    if ((is_member && shared_is_removed(roster->shared, member->incarnation)) ||
         (record != NULL && box_record_has_ended(record, member->incarnation))) {
         node->presence = NODE_ENDED;
     } else if (record != NULL && is_latest && box->is_live && record->answers) {

@@ -93,6 +93,10 @@ void survey_run(struct exchange *exchange, survey_handler *handle)
         exchange_fail(exchange, "this node is not in a cluster; the setting etcd puts it in one");
         return;
     }
+    if (cluster->is_stopping) {
+        exchange_fail(exchange, "the daemon is stopping");
+        return;
+    }
     struct survey *survey = exchange->state = control_allocate(sizeof(*survey));
     *survey = (struct survey){.exchange = exchange,
                               .handle = handle,
@@ -162,6 +166,24 @@ void surveys_stop(struct cluster *cluster)
     }
 }
 
+static void keep_unknown_fields(json_t *after, json_t *before)
+{
+    const char *name;
+    json_t *tenant;
+    json_object_foreach(after, name, tenant)
+    {
+        const char *field;
+        json_t *value;
+        struct failure failure;
+        json_object_foreach(json_object_get(before, name), field, value)
+        {
+            if (tenant_field_find(field, &failure) == NULL &&
+                json_object_get(tenant, field) == NULL)
+                json_object_set(tenant, field, value);
+        }
+    }
+}
+
 static void change_tenants(struct exchange *exchange, const struct snapshot *snapshot,
                            const struct cluster_state *state)
 {
@@ -171,7 +193,9 @@ static void change_tenants(struct exchange *exchange, const struct snapshot *sna
     json_t *before = json_object_get(shared, "tenants");
     if (tenant_list_from_json(tenants, before, &failure) &&
         tenant_list_change(tenants, exchange->request.body, &failure)) {
-        json_object_set_new(shared, "tenants", tenant_list_to_json(tenants));
+        json_t *after = tenant_list_to_json(tenants);
+        keep_unknown_fields(after, before);
+        json_object_set_new(shared, "tenants", after);
         survey_store(exchange, snapshot, shared, json_object());
     } else {
         json_decref(shared);

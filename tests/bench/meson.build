@@ -9,3 +9,9 @@ programs += {'shrike-gen': {
                    'options.c', 'pcap_writer.c', 'report.c', 'responder.c'),
   'dependencies': [workloads, drivers, dependency('jansson'), dependency('libpcap')],
 }}
+
+planner_model = declare_dependency(
+  dependencies: planner,
+  link_with: static_library('planner_model', '../unit/planner_model.c', dependencies: planner,
+                            build_by_default: false))
+executable('planning', 'planning.c', dependencies: planner_model, build_by_default: false)

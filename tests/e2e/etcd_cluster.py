@@ -46,7 +46,7 @@ class Etcd:
     def _answers(self):
         assert self.process.poll() is None, self.folder.with_suffix(".log").read_text()
         with contextlib.suppress(OSError):
-            return self.ask("lease/leases")
+            return self.ask("kv/range", key=encoded("/"))
 
     def kill(self):
         self.process.kill()
@@ -60,8 +60,9 @@ class Etcd:
             shutil.copytree(backup, self.folder)
         self.start()
 
-    def ask(self, method, **request):
-        url = f"{self.url}/v3/{'kv/' if method == 'lease/leases' else ''}{method}"
+    def ask(self, method, token=None, **request):
+        url = urllib.request.Request(f"{self.url}/v3/{method}",
+                                     headers={"Authorization": token} if token else {})
         with self._opener.open(url, json.dumps(request).encode(), PATIENCE) as reply:
             return json.load(reply)
 

@@ -21,6 +21,7 @@ unit_tests = {
   'config_edit': [api, config],
   'message': [api],
   'settings': [api],
+  'planner': [planner_model],
   'insight': [insight, ledger],
   'socket_transport': [drivers],
 }
