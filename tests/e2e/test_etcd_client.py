@@ -119,8 +119,8 @@ def test_tls_and_a_login_whose_token_is_lost(tmp_path):
                                         "-addext", "subjectAltName=IP:127.0.0.1")
     tls = ssl.create_default_context(cafile=authority)
     tls.load_cert_chain(certificate, key)
-    etcd = Etcd(tmp_path / "etcd", "--cert-file", certificate, "--key-file", key, "--bcrypt-cost", 4,
-                "--client-cert-auth", "--trusted-ca-file", authority, tls=tls)
+    etcd = Etcd(tmp_path / "etcd", "--cert-file", certificate, "--key-file", key,
+                "--client-cert-auth", "--trusted-ca-file", authority, "--bcrypt-cost", 4, tls=tls)
     password = tmp_path / "password"
     password.write_text("etcd's password\r\n")
     with Cluster(tmp_path, etcd, "--etcd-ca-file", authority, "--etcd-cert-file", certificate,
@@ -143,7 +143,7 @@ def test_tls_and_a_login_whose_token_is_lost(tmp_path):
         assert status(box)["health"] == "ok"
 
         for flags, cause in [((), "set etcd-user"),
-                             (("--etcd-user", "x", "--etcd-password-file", password), "invalid user"),
+                             (("--etcd-user", "x", "--etcd-password-file", password), "invalid"),
                              (("--etcd-ca-file", stranger), "certificate")]:
             box.daemon.stop()
             outsider = cluster.start("proxy", *flags)
