@@ -48,8 +48,7 @@ struct transaction {
     size_t largest;            // the space that the largest queued command needs
     uint32_t count;
     bool has_failed;       // a command was refused, so EXEC will be
-    bool has_lost_watch;   // its keys have been served by another node meanwhile
-    bool has_lost_watches; // to a change of tenant, so EXEC will find them changed
+    bool has_lost_watches; // to a change of tenant or primary, so EXEC will find them changed
     bool writes;
     bool is_running;
 };

@@ -32,8 +32,9 @@ static const struct bytes *sought_name(const struct request *request, unsigned r
     return reach & REACH_LAST && request->argc > 3 ? &request->argv[request->argc - 1] : NULL;
 }
 
-size_t requests_prefetch(const struct server *server, struct request *const *requests, size_t count)
+size_t requests_prefetch(const struct core *core, struct request *const *requests, size_t count)
 {
+    const struct server *server = core->server;
     struct probe probes[PREFETCH_BATCH];
     uint8_t probe_of[ROUND_MAX_REQUESTS];
     size_t probe_count = 0;
@@ -59,6 +60,8 @@ size_t requests_prefetch(const struct server *server, struct request *const *req
             break;
         probe_of[taken] = probe_count - 1;
     }
+    if (UNLIKELY(core->guards))
+        core->role->ops->prefetch(core->role, requests, taken);
     prefetch_keys(probes, probe_count);
     for (size_t i = 0; i < taken; i++)
         requests[i]->route.guess = probes[probe_of[i]].guess;
@@ -80,7 +83,7 @@ static void run_batch(struct core *core, struct store *store, struct batch *batc
     const struct session *came_back = NULL;
     for (size_t i = 0; i < batch->count; i++) {
         if (i == prefetched)
-            prefetched += requests_prefetch(core->server, batch->requests + i, batch->count - i);
+            prefetched += requests_prefetch(core, batch->requests + i, batch->count - i);
         struct request *request = batch->requests[i];
         size_t start = results.length;
         batch->results->capacity += SHORT_REPLY_ROOM;

@@ -30,5 +30,4 @@ bool request_execute(struct core *core, const struct request *request, struct by
 
 // Prefetches the first keys of as many of the requests as make a batch, and returns how many.
 // Their stores are held.
-size_t requests_prefetch(const struct server *server, struct request *const *requests,
-                         size_t count);
+size_t requests_prefetch(const struct core *core, struct request *const *requests, size_t count);

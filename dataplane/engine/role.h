@@ -36,7 +36,9 @@ struct core_role_ops {
     // The client is going, and its stream has gone already.
     void (*forget)(struct core_role *role, struct client *client);
 
-    // A box that holds keys has all of these four.
+    // A box that holds keys has all of the rest.
+    // Sees requests whose keys are being prefetched.
+    void (*prefetch)(struct core_role *role, struct request *const *requests, size_t count);
     // Takes the place of call_execute for core->call, on whichever core runs the request.
     bool (*execute)(struct core_role *role, const struct request *request, struct byte_queue *out);
     void (*open)(struct core_role *role, struct client *client);

@@ -24,7 +24,7 @@ static void prefetch_from(struct core *core, unsigned next)
         if (request->kind == REQUEST_TO_RUN && (route->stores & core->held) >> route->core & 1)
             requests[count++] = request;
     }
-    size_t taken = count > 1 ? requests_prefetch(core->server, requests, count) : count;
+    size_t taken = count > 1 ? requests_prefetch(core, requests, count) : count;
     round->prefetched = taken < count ? requests[taken] - round->requests : next;
 }
 

@@ -29,6 +29,7 @@ static void touch(struct shard *shard, unsigned number)
     if (!slot_set_has(&shard->is_touched, number)) {
         slot_set_put(&shard->is_touched, number, true);
         shard->touched[shard->touched_count++] = number;
+        __builtin_prefetch(&shard->replica->slots[number]);
     }
 }
 
@@ -288,29 +289,51 @@ static bool queue(struct entrant *entrant)
     return call_execute(entrant->call, entrant->out);
 }
 
+static void prepare_exec(struct entrant *entrant)
+{
+    const struct hold *hold = entrant->hold;
+    struct transaction *transaction = &entrant->call->session->transaction;
+    if (transaction->has_failed || hold->transaction_slot == NO_SLOT || transaction->stores == 0)
+        return;
+    touch(entrant->shard, hold->transaction_slot);
+    entrant->writes = hold->transaction_writes;
+    transaction->has_lost_watches |=
+        transaction->watches.length > 0 &&
+        entrant->shard->replica->slots[hold->transaction_slot].reign != hold->watched_reign;
+}
+
 static NEVER_INLINE bool admit_on_session(struct entrant *entrant)
 {
+    struct shard *shard = entrant->shard;
     struct hold *hold = entrant->hold;
     const struct session *session = entrant->call->session;
     unsigned flags = entrant->call->command->flags;
-    if (!session->in_transaction && session->transaction.watches.length == 0) {
+    if (session->in_transaction) {
+        if (!(flags & COMMAND_UNQUEUED))
+            return queue(entrant);
+        forget_touched(shard); // a WATCH here is an error
+        if (flags & COMMAND_EXEC)
+            prepare_exec(entrant);
+        return admit(entrant);
+    }
+    if (session->transaction.watches.length == 0) {
         hold->transaction_slot = NO_SLOT;
         hold->transaction_writes = false;
+        if (shard->touched_count > 0)
+            hold->watched_reign = shard->replica->slots[shard->touched[0]].reign;
     }
-    if (session->in_transaction && !(flags & COMMAND_UNQUEUED))
-        return queue(entrant);
-    if (session->in_transaction) {
-        // Of those that run at once only EXEC has the stores of its keys, and uses them.
-        forget_touched(entrant->shard);
-        if (flags & COMMAND_EXEC && !session->transaction.has_failed &&
-            hold->transaction_slot != NO_SLOT && session->transaction.stores != 0) {
-            touch(entrant->shard, hold->transaction_slot);
-            entrant->writes = hold->transaction_writes;
-        }
-    } else if (!join_transaction(entrant)) {
-        return fail(entrant, ERROR_CROSS_SLOT);
+    return join_transaction(entrant) || session->refusing ? admit(entrant)
+                                                          : fail(entrant, ERROR_CROSS_SLOT);
+}
+
+void admission_prefetch(struct core_role *role, struct request *const *requests, size_t count)
+{
+    const struct slot_state *slots = shard_of_role(role)->replica->slots;
+    for (size_t i = 0; i < count; i++) {
+        unsigned position = requests[i]->route.command->keys.first;
+        if (position > 0)
+            __builtin_prefetch(&slots[slot_of_key(requests[i]->argv[position])]);
     }
-    return admit(entrant);
 }
 
 bool admission_execute(struct core_role *role, const struct request *request,

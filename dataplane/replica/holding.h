@@ -35,6 +35,7 @@ struct hold {
     struct core *core;
     uint64_t delayed_since_ns; // 0 if its last request ran
     uint64_t retry_ns;
+    uint64_t watched_reign; // of `transaction_slot`
     LIST_ENTRY(hold) peers;
     unsigned need_count;
     struct need needs[HOLD_MAX_NEEDS];

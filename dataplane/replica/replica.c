@@ -106,6 +106,7 @@ static const struct core_role_ops role_ops = {
     .stop = stop,
     .run_unknown = run_unknown,
     .forget = holding_forget,
+    .prefetch = admission_prefetch,
     .execute = admission_execute,
     .open = holding_open,
     .begin_turn = holding_begin_turn,

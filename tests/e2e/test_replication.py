@@ -172,6 +172,13 @@ def test_a_node_refuses_whole_what_it_cannot_run_whole(trio):
     assert isinstance(wire.pipeline(["MULTI"], ["INCR", other], ["EXEC"])[2], Error)
     assert wire.call("MGET", first, second) == [b"1", b"2"]
 
+    # A watch does not see what another node does with its key.
+    assert wire.call("WATCH", f"{{{first}}}absent") == "OK"
+    trio.settle(b, [a], yielding=a, slots=[0])
+    trio.settle(a, [b], yielding=b, slots=[0])
+    assert wire.pipeline(["MULTI"], ["INCR", first], ["EXEC"])[2] is None
+    assert wire.pipeline(["WATCH", first], ["MULTI"], ["INCR", first], ["EXEC"])[3] == [2]
+
 
 def test_replies_wait_for_the_replica_and_only_for_theirs(trio):
     a, b, c = trio.peers
@@ -342,4 +349,7 @@ def test_a_garbled_stream_does_no_lasting_harm(trio):
         wire.close()
     b.relay.garble = None
     b.relay.reset()
-    assert b.client.ping()
+    trio.settle(a, [b], slots=range(64), empty=True)
+    assert a.client.set(keys[0], "clean")
+    trio.settle(b, [a], yielding=a, slots=range(64))
+    assert b.client.mget(keys) == [b"clean", None, None, None]
