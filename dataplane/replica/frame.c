@@ -1,5 +1,6 @@
 #include "replica/frame.h"
 
+#include <rte_hash_crc.h>
 #include <sys/param.h>
 
 #define MAX_LIST (SLOT_COUNT * sizeof(uint16_t))
@@ -30,6 +31,16 @@ static bool is_sound(struct frame_header header)
     }
 }
 
+static uint32_t check_more(uint32_t check, struct bytes bytes)
+{
+    return rte_hash_crc(bytes.data, bytes.length, check);
+}
+
+static uint32_t check_start(uint32_t type, uint32_t length)
+{
+    return rte_hash_crc_4byte(length, rte_hash_crc_4byte(type, UINT32_MAX));
+}
+
 static struct bytes take(struct frame_reader *reader, struct bytes *input, size_t up_to)
 {
     struct bytes piece = {input->data, MIN(input->length, up_to - reader->taken)};
@@ -46,27 +57,31 @@ enum frame_status frame_read(struct frame_reader *reader, struct bytes *input, s
         bytes_copy(to, take(reader, input, sizeof(reader->header)));
         if (reader->taken < sizeof(reader->header))
             return FRAME_INCOMPLETE;
+        reader->check = check_start(reader->header.type, reader->header.length);
     }
     if (!is_sound(reader->header))
         return FRAME_MALFORMED;
     size_t total = sizeof(reader->header) + reader->header.length;
     *piece = take(reader, input, total);
+    reader->check = check_more(reader->check, *piece);
     if (reader->taken < total)
         return FRAME_INCOMPLETE;
     reader->taken = 0;
-    return FRAME_WHOLE;
+    return ~reader->check == reader->header.check ? FRAME_WHOLE : FRAME_MALFORMED;
 }
 
-static bool write_header(struct byte_queue *out, enum frame_type type, size_t length)
+static bool write_header(struct byte_queue *out, enum frame_type type, size_t length,
+                         uint32_t check)
 {
-    struct frame_header header = {type, length};
+    struct frame_header header = {type, length, ~check};
     return byte_queue_append(out, (struct bytes){(const char *)&header, sizeof(header)});
 }
 
 bool frame_write(struct byte_queue *out, enum frame_type type, struct bytes payload)
 {
     struct byte_mark start = byte_queue_mark(out);
-    if (write_header(out, type, payload.length) && byte_queue_append(out, payload))
+    uint32_t check = check_more(check_start(type, payload.length), payload);
+    if (write_header(out, type, payload.length, check) && byte_queue_append(out, payload))
         return true;
     byte_queue_rewind(out, start);
     return false;
@@ -75,7 +90,14 @@ bool frame_write(struct byte_queue *out, enum frame_type type, struct bytes payl
 bool frame_write_data(struct byte_queue *out, struct byte_cursor *log, size_t length)
 {
     struct byte_mark start = byte_queue_mark(out);
-    if (write_header(out, FRAME_DATA, length) && byte_queue_append_from(out, log, length))
+    uint32_t check = check_start(FRAME_DATA, length);
+    struct byte_cursor ahead = *log;
+    for (size_t left = length; left > 0;) {
+        struct bytes piece = byte_cursor_next(&ahead, left);
+        check = check_more(check, piece);
+        left -= piece.length;
+    }
+    if (write_header(out, FRAME_DATA, length, check) && byte_queue_append_from(out, log, length))
         return true;
     byte_queue_rewind(out, start);
     return false;

@@ -25,6 +25,7 @@ enum frame_type {
 struct frame_header {
     uint32_t type;
     uint32_t length; // of what follows
+    uint32_t check;  // CRC-32C of all the rest: TCP's sum is too weak to trust with an epoch
 };
 
 struct hello {
@@ -95,6 +96,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(struct record
 struct frame_reader {
     struct frame_header header;
     size_t taken; // of this frame, with its header
+    uint32_t check;
 };
 
 enum frame_status {
@@ -104,7 +106,7 @@ enum frame_status {
 };
 
 // Takes from `input` up to the end of one frame. The header is valid once a piece is not empty, or
-// the frame is whole, and its length suits its type.
+// the frame is whole, and its length suits its type. Pieces must not be used until it is whole.
 enum frame_status frame_read(struct frame_reader *reader, struct bytes *input, struct bytes *piece);
 // Appends a whole frame, or nothing if the pool runs out.
 bool frame_write(struct byte_queue *out, enum frame_type type, struct bytes payload);

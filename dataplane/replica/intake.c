@@ -100,13 +100,14 @@ static void receive(struct intake *intake, struct bytes bytes)
             return;
         enum frame_type type = intake->reader.header.type;
         if (status == FRAME_MALFORMED || !is_expected(intake, type) ||
-            !buffers_append(core, type == FRAME_DATA ? &intake->records : &intake->message,
-                            piece)) {
+            !buffers_append(core, &intake->message, piece)) {
             abort_intake(intake);
             return;
         }
-        if (type == FRAME_DATA) {
-            intake->received += piece.length;
+        if (status == FRAME_WHOLE && type == FRAME_DATA) {
+            intake->received += intake->message.length;
+            byte_queue_prepend(&intake->message, &intake->records);
+            byte_queue_prepend(&intake->records, &intake->message);
         } else if (status == FRAME_WHOLE && type == FRAME_PING) {
             byte_queue_prepend(&intake->ping, &intake->message);
             intake->has_ping = true;

@@ -23,7 +23,7 @@ struct intake {
     uint64_t acknowledged;
     struct frame_reader reader;
     struct byte_queue records;
-    struct byte_queue message; // the frame that is coming, unless it is DATA
+    struct byte_queue message; // the frame that is coming
     struct byte_queue ping;
 };
 

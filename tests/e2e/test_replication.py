@@ -1,7 +1,6 @@
 """Nodes with different numbers of cores follow maps that the test writes."""
 
 import contextlib
-import itertools
 import random
 import select
 import threading
@@ -326,30 +325,23 @@ def test_writes_wait_for_a_full_log_and_the_largest_request_replicates(trio):
     assert b.client.get(key) == value
 
 
-def test_a_garbled_stream_does_no_lasting_harm(trio):
+def test_a_garbled_stream_is_sent_again(trio):
     a, b, _ = trio.peers
-    trio.settle(a, [b], slots=range(64), empty=True)
-    keys = [f"{{{key_in(i)}}}" for i in range(4)]
+    trio.settle(a, [b], empty=True)
+    keys = [f"list{i}" for i in range(20)]
     dice = random.Random(2)
     garbled = []
 
     def garble(data, offset):
-        if offset < 400:  # the handshake
+        if offset < 20_000 or dice.random() < 0.7:  # spare the handshake
             return data
         at = dice.randrange(len(data))
         garbled.append(at)
         return data[:at] + bytes([data[at] ^ 1 << dice.randrange(8)]) + data[at + 1:]
 
     b.relay.garble = garble
-    for i in itertools.takewhile(lambda _: len(garbled) < 200, itertools.count()):
-        wire = Wire(a.node)
-        wire.send(*(("RPUSH", key, i, "text") for key in keys), ("HSET", keys[0] + "h", i, i))
-        if is_silent(wire, 0.01):
-            b.relay.reset()
-        wire.close()
-    b.relay.garble = None
-    b.relay.reset()
-    trio.settle(a, [b], slots=range(64), empty=True)
-    assert a.client.set(keys[0], "clean")
-    trio.settle(b, [a], yielding=a, slots=range(64))
-    assert b.client.mget(keys) == [b"clean", None, None, None]
+    with appending(a.node, keys):
+        wait_until(lambda: len(garbled) >= 10, 60)
+        b.relay.garble = None
+    trio.hand_over(a, b)
+    assert_appended(b.node, keys)

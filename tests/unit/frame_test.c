@@ -17,13 +17,13 @@ static struct frame_header draw_frame(uint64_t *seed)
 {
     uint32_t list = 2 * random_below(seed, SLOT_COUNT + 1);
     struct frame_header choices[] = {
-        {FRAME_HELLO, sizeof(struct hello)},
-        {FRAME_DATA, random_below(seed, FRAME_MAX_LENGTH + 1)},
-        {FRAME_PING, sizeof(struct ping) + list},
-        {FRAME_ACK, sizeof(uint64_t)},
-        {FRAME_STATUS, sizeof(struct status) + list},
-        {FRAME_DOUBT, 0},
-        {FRAME_UNKNOWN, 0},
+        {.type = FRAME_HELLO, .length = sizeof(struct hello)},
+        {.type = FRAME_DATA, .length = random_below(seed, FRAME_MAX_LENGTH + 1)},
+        {.type = FRAME_PING, .length = sizeof(struct ping) + list},
+        {.type = FRAME_ACK, .length = sizeof(uint64_t)},
+        {.type = FRAME_STATUS, .length = sizeof(struct status) + list},
+        {.type = FRAME_DOUBT, .length = 0},
+        {.type = FRAME_UNKNOWN, .length = 0},
     };
     return choices[random_below(seed, COUNT_OF(choices))];
 }
@@ -102,6 +102,21 @@ TEST(no_header_lets_through_a_frame_that_its_type_cannot_hold)
     assert_true(accepted > 0);
 }
 
+TEST(any_changed_bit_keeps_a_frame_from_being_taken)
+{
+    struct chunk_pool pool = {0};
+    chunk_pool_add_pages(&pool, pages, CHUNK_PAGE_SIZE);
+    struct byte_queue out = {.pool = &pool};
+    assert_true(frame_write(&out, FRAME_DATA, BYTES("some of a log")));
+    for (size_t bit = 0; bit < 8 * out.length; bit++) {
+        memcpy(stream, out.head->data, out.length);
+        ((uint8_t *)stream)[bit / 8] ^= 1 << bit % 8;
+        struct bytes input = {stream, out.length};
+        struct bytes piece;
+        assert_int_not_equal(frame_read(&(struct frame_reader){0}, &input, &piece), FRAME_WHOLE);
+    }
+}
+
 TEST(a_frame_is_written_whole_or_not_at_all)
 {
     struct chunk_pool pool = {0};
@@ -117,6 +132,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(frames_come_back_however_the_stream_is_cut),
         cmocka_unit_test(no_header_lets_through_a_frame_that_its_type_cannot_hold),
+        cmocka_unit_test(any_changed_bit_keeps_a_frame_from_being_taken),
         cmocka_unit_test(a_frame_is_written_whole_or_not_at_all),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
