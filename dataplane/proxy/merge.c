@@ -5,7 +5,8 @@
 #include "base/random.h"
 #include "commands/scan.h"
 
-#define FOR_EACH_PART(part, job) for (struct job *part = (job)->parts; part; part = part->next)
+#define FOR_EACH_PART(part, job) \
+    for (struct job * (part) = (job)->parts; (part); (part) = (part)->next)
 
 static bool is_error(const struct job *part)
 {

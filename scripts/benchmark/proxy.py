@@ -147,7 +147,7 @@ def compare(rig: Rig, name: str, title: str, measure: Callable[[Proxy], float],
             target: Target) -> list[Row]:
     proxies = rig.on_sockets, rig.on_dpdk, rig.twemproxy
     runs = [[measure(proxy) for proxy in proxies] for _ in range(rig.setup.runs)]
-    on_sockets, on_dpdk, theirs = map(median, zip(*runs))
+    on_sockets, on_dpdk, theirs = (float(median(figures)) for figures in zip(*runs))
     return [Row(f"{name}-{link}", f"{title}, {words}", "µs", ours, {TWEMPROXY: theirs},
                 lower_is_better=True, target=target)
             for link, words, ours in (("sockets", "on kernel sockets", on_sockets),
