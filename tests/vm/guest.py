@@ -114,7 +114,7 @@ class Guest:
 
     def _await_boot(self):
         wait_until(self._agent_answers)
-        self.attempt("systemctl is-system-running --wait")
+        self.run("timeout 90 systemctl is-system-running --wait || { ps -ef; false; }")
 
     def attempt(self, script, given=b""):
         """The exit status, and all that it printed."""
