@@ -215,10 +215,10 @@ void op_insight_cluster(struct exchange *exchange)
     else if (!insight_query_parse(exchange->request.body, &query, &failure))
         exchange_fail(exchange, "%s", failure.text);
     else
-        cluster_gather(exchange->control->cluster,
-                       json_pack("{s:i, s:s*}", "seconds", (int)query.seconds, "tenant",
-                                 query.tenant),
-                       on_gathered, exchange);
+        cluster_gather(
+            exchange->control->cluster,
+            json_pack("{s:i, s:s*}", "seconds", (int)query.seconds, "tenant", query.tenant),
+            on_gathered, exchange);
 }
 
 static bool start(struct control *control, UNUSED struct failure *failure)

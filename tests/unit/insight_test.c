@@ -40,7 +40,8 @@ static struct box *box_create(unsigned cores, size_t core_memory, unsigned tenan
     struct recorder_plan plan = recorder_plan_for(core_memory);
     for (box->cores = 0; box->cores < cores; box->cores++) {
         void *memory = aligned_alloc(CACHE_LINE, recorder_size(&plan));
-        box->recorders[box->cores] = recorder_create(memset(memory, 0, recorder_size(&plan)), &plan);
+        box->recorders[box->cores] =
+            recorder_create(memset(memory, 0, recorder_size(&plan)), &plan);
     }
     for (; box->tenant_count < tenants; box->tenant_count++)
         snprintf(box->names[box->tenant_count], sizeof(*box->names), "t%u", box->tenant_count);
@@ -158,7 +159,8 @@ static const json_t *find_key(const json_t *report, const char *list, unsigned k
 {
     size_t i;
     const json_t *row;
-    json_array_foreach (json_object_get(report, list), i, row) {
+    json_array_foreach(json_object_get(report, list), i, row)
+    {
         if (strtoul(text(row, "key"), NULL, 10) == key)
             return row;
     }
@@ -191,7 +193,7 @@ static void test_counts_match_exact_ones(UNUSED void **state)
         double alpha;
         size_t memory;
     } loads[] = {
-        {1, 2, 300000, 190000, 0, ROOMY_CORE}, {4, 2, 200000, 190000, 0.99, SMALL_CORE},
+        {1, 2, 300000, 190000, 0, ROOMY_CORE},  {4, 2, 200000, 190000, 0.99, SMALL_CORE},
         {2, 12, 10000, 50000, 0.7, SMALL_CORE}, {1, 55, 1500, 100000, 0, SMALL_CORE},
         {3, 55, 300, 3000, 1.21, ROOMY_CORE},
     };
@@ -255,7 +257,8 @@ static void expect_only(struct box *box, const char *kind)
     assert_true(kind == NULL || json_array_size(findings) > 0);
     size_t i;
     const json_t *finding;
-    json_array_foreach (findings, i, finding) {
+    json_array_foreach(findings, i, finding)
+    {
         if (kind == NULL || strcmp(text(finding, "kind"), kind) != 0)
             fail_msg("%s", text(finding, "text"));
     }
@@ -382,7 +385,8 @@ static void test_a_cluster_counts_nothing_twice(UNUSED void **state)
         run_load(box, 1, i < 2 ? 20000 : 0, 200);
         enum role role = i < 2 ? ROLE_PROXY : ROLE_NODE;
         parts[i] = (struct box_summary){
-            "box", role, summary_bytes(cluster_report_part(box->ledger, &query, role, box->now_ms))};
+            "box", role,
+            summary_bytes(cluster_report_part(box->ledger, &query, role, box->now_ms))};
         for (unsigned key = 0; key < MOST_KEYS && i < 2; key++)
             all->exact[key] += box->exact[key];
         if (i < 2)
