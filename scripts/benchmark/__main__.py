@@ -10,7 +10,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Callable
 
-from . import latency, memory, predictability, proxy, report, speed_tables, tenants, wide
+from . import (cluster, latency, memory, predictability, proxy, report, speed_tables,
+               tenants, wide)
 from .experiment import Experiment
 from .model import Row
 from .servers import Lab, Setup, peer_name
@@ -111,7 +112,8 @@ def main() -> int:
     options = make_parser().parse_intermixed_args()
     experiments = choose([*speed_tables.experiments(), *memory.experiments(),
                           *predictability.experiments(), *tenants.experiments(),
-                          *proxy.experiments(), *latency.experiments(options.plot),
+                          *proxy.experiments(), *cluster.experiments(),
+                          *latency.experiments(options.plot),
                           *wide.experiments()], options.only or ["*"])
     if options.list:
         print("\n".join(f"{each.name:36} {each.title}" for each in experiments))

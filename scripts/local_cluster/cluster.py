@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Sequence
 
 from .network import NETWORK, Network
-from .processes import ClusterError, Program, run
+from .processes import ClusterError, Program, run, wait_for
 
 PORT = 6379
 ETCD_ADDRESS = f"{NETWORK}.2"
@@ -190,3 +190,20 @@ class Cluster:
     def connect(self, name: str, is_connected: bool) -> None:
         host = name if name == "etcd" else self.box(name).name
         self.network.connect(host, host != "etcd", is_connected)
+
+    def mend(self) -> None:
+        """Starts and plugs in everything, and returns once all copies are in place."""
+        self.start("etcd")
+        for box in self.boxes():
+            self.connect(box.name, True)
+            self.start(box.name)
+
+        def is_settled() -> bool:
+            try:
+                status = self.status()
+            except ClusterError:
+                return False
+            return bool(status.get("health") == "ok" and status["settled"])
+
+        if not wait_for(is_settled):
+            raise ClusterError(f"the cluster did not settle: {self.status()}")

@@ -8,7 +8,7 @@ import sys
 import pytest
 import redis
 
-from harness import BUILD, PATIENCE, ROOT, run, wait_until
+from harness import BUILD, PATIENCE, ROOT, run
 from history import History
 
 sys.path.append(str(ROOT / "scripts"))
@@ -34,15 +34,6 @@ class Running(Cluster):
 
     def client(self, proxy=0):
         return redis.Redis(*self.proxies[proxy], socket_timeout=PATIENCE)
-
-    def mend(self):
-        self.start("etcd")
-        for box in self.boxes():
-            self.connect(box.name, True)
-            self.start(box.name)
-        wait_until(lambda: subprocess.run(self.ctl_command("cluster", "rebalance"),
-                                          capture_output=True).returncode == 0, PATIENCE)
-        wait_until(lambda: self.status()["health"] == "ok", PATIENCE)
 
 
 @pytest.fixture(scope="module")
