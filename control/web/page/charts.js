@@ -98,10 +98,18 @@ export function drawMap(canvas, ranges, names) {
   canvas.height = rows * MAP_ROW - 1;
   const context = canvas.getContext("2d");
   context.scale(canvas.width / SLOTS, 1);
+  // Slots are dealt out one by one, so they make a picture only when sorted by their holders.
+  const widths = new Map();
   for (const {first, last, primary, replicas} of ranges) {
-    [primary, ...replicas].forEach((name, row) => {
+    const holders = [primary, ...replicas].join(" ");
+    widths.set(holders, (widths.get(holders) ?? 0) + last - first + 1);
+  }
+  let left = 0;
+  for (const holders of [...widths.keys()].sort()) {
+    holders.split(" ").forEach((name, row) => {
       context.fillStyle = indexes.has(name) ? nodeColour(indexes.get(name)) : colour("muted")();
-      context.fillRect(first, row * MAP_ROW, last - first + 1, MAP_ROW - 1);
+      context.fillRect(left, row * MAP_ROW, widths.get(holders), MAP_ROW - 1);
     });
+    left += widths.get(holders);
   }
 }

@@ -52,10 +52,11 @@ export function drawTiles(report, status) {
   const limit = report.tenant ? holders[0]?.memory_limit : isWholeBox && status.arena_memory;
   update(byId("tiles"), [
     tile("Requests a second", count(report.requests_per_second),
-      `peak ${count(report.peak_per_second)}`),
+      report.nodes ? "from clients" : `peak ${count(report.peak_per_second)}`),
     tile("Latency, p99", micros(report.latency.p99_us), `median ${micros(report.latency.p50_us)}`),
     tile("Hit rate", percent(report.hit_rate), `${count(report.evictions)} evictions`),
-    tile("Keys", count(total(holders, "keys")), `${count(report.unique_keys)} asked for`),
+    tile(report.nodes ? "Keys, with copies" : "Keys", count(total(holders, "keys")),
+      `${count(report.unique_keys)} asked for`),
     tile("Memory", size(total(holders, "memory")),
       limit ? `of ${size(limit)}` : "in keys and values"),
     tile("Errors", count(report.errors), `${count(report.throttled)} throttled`),
