@@ -67,7 +67,7 @@ def watch(cluster: Cluster, label: str, event: Callable[[], object]) -> Damage:
     """Writes to keys on every node, one at a time, until all have been written after the event.
     It stays with a key until a write to it succeeds."""
     damage = Damage()
-    acknowledged = []
+    acknowledged: list[str] = []
     address = cluster.boxes("proxy")[0].address
     with (socket.create_connection((address, PORT), FAILOVER_SECONDS) as connection,
           connection.makefile("rb") as replies, ThreadPoolExecutor(1) as background):
