@@ -31,9 +31,14 @@ static bool is_sound(struct frame_header header)
     }
 }
 
+// rte_hash_crc itself needs aligned bytes.
 static uint32_t check_more(uint32_t check, struct bytes bytes)
 {
-    return rte_hash_crc(bytes.data, bytes.length, check);
+    for (; bytes.length >= sizeof(uint64_t); bytes = bytes_after(bytes, sizeof(uint64_t)))
+        check = rte_hash_crc_8byte(load_u64(bytes.data), check);
+    for (size_t i = 0; i < bytes.length; i++)
+        check = rte_hash_crc_1byte(bytes.data[i], check);
+    return check;
 }
 
 static uint32_t check_start(uint32_t type, uint32_t length)

@@ -8,8 +8,8 @@
 // Evictions and expiries cannot wait, so they are left out of a log this long.
 #define REMOVALS_LIMIT (4 * LOG_LIMIT)
 
-#define FOR_EACH_FOLLOWER(follower, slot)               \
-    for (struct follower *follower = (slot)->followers; \
+#define FOR_EACH_FOLLOWER(follower, slot)                  \
+    for (struct follower * (follower) = (slot)->followers; \
          (follower) < (slot)->followers + (slot)->follower_count; (follower)++)
 
 void leading_refresh(struct shard *shard, struct slot_state *slot)

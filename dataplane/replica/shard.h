@@ -339,6 +339,6 @@ static inline uint64_t feed_end(const struct feed *feed)
 }
 
 // Visits the slots of a shard that are in a set. The set may lose members meanwhile.
-#define FOR_EACH_SLOT(number, shard, set)                                                  \
-    for (unsigned number = slot_set_next(set, (shard)->first_slot); (number) < SLOT_COUNT; \
+#define FOR_EACH_SLOT(number, shard, set)                                                   \
+    for (unsigned(number) = slot_set_next(set, (shard)->first_slot); (number) < SLOT_COUNT; \
          (number) = slot_set_next(set, (number) + 1))
