@@ -28,7 +28,7 @@ static void host_name(char name[CLUSTER_MAX_NAME + 1])
     gethostname(host, sizeof(host));
     snprintf(name, CLUSTER_MAX_NAME + 1, "%.*s", CLUSTER_MAX_NAME - (int)sizeof(":65535"), host);
     if (!cluster_name_is_valid(name))
-        strcpy(name, "localhost");
+        snprintf(name, CLUSTER_MAX_NAME + 1, "localhost");
 }
 
 // The same for every daemon that runs in this folder, until the machine restarts.
@@ -60,12 +60,12 @@ static void describe_box(struct cluster *cluster)
     own->capacity = settings->capacity;
     own->copies = (unsigned)settings->copies;
     strcpy(own->version, SHRIKE_VERSION);
-    strcpy(own->domain, settings->domain);
+    memcpy(own->domain, settings->domain, sizeof(own->domain));
     if (own->domain[0] == '\0')
         host_name(own->domain);
     char *name = own->member.name;
     if (settings->name[0] != '\0') {
-        strcpy(name, settings->name);
+        memcpy(name, settings->name, sizeof(own->member.name));
     } else if (endpoint_is_any(&own->member.endpoint)) {
         host_name(name);
         sprintf(name + strlen(name), ":%u", endpoint_port(&own->member.endpoint));

@@ -66,6 +66,7 @@ static struct slot_plan plan_row(const struct draft *draft, const uint16_t *row,
 
 void draft_fill(struct draft *draft)
 {
+    CHECK(draft->open_count > 0);
     struct columns *columns = calloc(1, sizeof(*columns));
     CHECK(columns != NULL);
     unsigned at = 0;

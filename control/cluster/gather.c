@@ -176,7 +176,10 @@ void gatherer_start(struct cluster *cluster)
 
 void gatherer_stop(struct cluster *cluster)
 {
-    while (!LIST_EMPTY(&cluster->gatherer->gatherings))
-        finish(LIST_FIRST(&cluster->gatherer->gatherings), NULL, 0, "the daemon is stopping");
+    for (struct gathering *at = LIST_FIRST(&cluster->gatherer->gatherings), *next; at != NULL;
+         at = next) {
+        next = LIST_NEXT(at, list);
+        finish(at, NULL, 0, "the daemon is stopping");
+    }
     free(cluster->gatherer);
 }

@@ -58,7 +58,8 @@ json_t *cluster_range(const struct cluster *cluster, const char *first);
 void courier_start(struct cluster *cluster);
 void courier_stop(struct cluster *cluster);
 void courier_step(struct cluster *cluster, const struct cluster_state *state);
-void courier_poll(void *cluster);
+// `context` is the cluster.
+void courier_poll(void *context);
 // Notes in the box's record if its dataplane has ended.
 void courier_check_pulse(struct cluster *cluster);
 

@@ -378,8 +378,10 @@ struct etcd *etcd_create(struct control *control, struct failure *failure)
 void etcd_destroy(struct etcd *etcd)
 {
     etcd_cancel(etcd->login);
-    while (!LIST_EMPTY(&etcd->calls))
-        call_finish(LIST_FIRST(&etcd->calls), NULL, "the daemon is stopping");
+    for (struct etcd_call *call = LIST_FIRST(&etcd->calls), *next; call != NULL; call = next) {
+        next = LIST_NEXT(call, list);
+        call_finish(call, NULL, "the daemon is stopping");
+    }
     http_pool_destroy(etcd->pool);
     free(etcd);
 }

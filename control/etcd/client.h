@@ -13,7 +13,7 @@ struct etcd_call;
 typedef void etcd_handler(void *context, json_t *reply, const char *error);
 
 struct etcd *etcd_create(struct control *control, struct failure *failure);
-// Calls that are under way end with an error, and their handlers must start no other.
+// Calls that are under way end with an error, and their handlers must start or cancel no other.
 void etcd_destroy(struct etcd *etcd);
 
 // Both take `body`, and return before the handler is first called. `method` is such as "kv/txn".

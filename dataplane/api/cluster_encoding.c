@@ -182,6 +182,7 @@ static bool plan_is_sound(const struct slot_plan *plan)
 {
     uint16_t members[PLAN_MAX_MEMBERS];
     unsigned holders = slot_plan_holders(plan, members);
+    CHECK(holders > 0);
     unsigned count = slot_plan_members(plan, members);
     for (unsigned i = 1; i < count; i++) {
         if (is_among(members[i], members, i))

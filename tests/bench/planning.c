@@ -18,6 +18,7 @@ static unsigned fewest_copies(const struct model *model)
     unsigned serving = 0;
     for (unsigned i = 0; i < model->input.node_count; i++)
         serving += model->nodes[i].serves && model->nodes[i].presence != NODE_ENDED;
+    CHECK(serving > 0);
     unsigned total = model->input.copies * SLOT_COUNT;
     unsigned mean = total / serving;
     unsigned kept = 0;
