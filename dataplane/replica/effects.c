@@ -9,8 +9,9 @@
 #include "replica/effect_walk.h"
 #include "resp/real.h"
 
-// A tenant, and a step's kind and numbers.
-#define STEP_ROOM (TENANT_MAX_NAME + 6 * (size_t)NUMBER_MAX_SIZE)
+// A step's kind and numbers, and what a tenant other than `default` adds.
+#define STEP_ROOM (2 * (size_t)NUMBER_MAX_SIZE)
+#define TENANT_ROOM (TENANT_MAX_NAME + (size_t)NUMBER_MAX_SIZE)
 #define USUAL_MEMBER 128
 
 static struct effect_store *observed(const struct store_observer *observer)
@@ -149,7 +150,7 @@ static size_t popped_bytes(const struct call *call)
 size_t effects_room(const struct effects *effects, const struct call *call, size_t overhead)
 {
     const struct command *command = call->command;
-    size_t each = STEP_ROOM + overhead;
+    size_t each = STEP_ROOM + overhead + (call->session->tenant != TENANT_DEFAULT) * TENANT_ROOM;
     size_t length = call->request_length;
     size_t argc = call->argc;
     size_t room = LONG_DOUBLE_ROOM;

@@ -6,7 +6,6 @@
 
 #include "resp/reply.h"
 #include "resp/reply_reader.h"
-#include "tests/sim/cluster/control.h"
 
 // Some lists have long elements after their head, so that they are copied in pieces.
 #define PADDED_ODDS 8
@@ -119,12 +118,13 @@ static void send_pipeline(struct sim_client *client)
     struct reply out;
     reply_open(&out, &client->stream->out, 2);
     unsigned list = 0;
-    for (unsigned left = 1 + world_below(CLIENT_PIPELINE); left > 0; left--) {
+    bool is_direct = client->host < NODE_COUNT;
+    for (unsigned left = is_direct ? 1 : 1 + world_below(CLIENT_PIPELINE); left > 0; left--) {
         if (client->operation_count == 0 || world_one_in(2))
             list = world_below(LIST_COUNT);
         struct operation *operation = &client->operations[client->operation_count++];
-        *operation =
-            (struct operation){choose_kind(clients, list), list, .sent_ns = world_now_ns()};
+        *operation = (struct operation){is_direct ? OPERATION_READ : choose_kind(clients, list),
+                                        list, .sent_ns = world_now_ns()};
         put_operation(client, operation, &out);
     }
     reply_commit(&out);
@@ -220,7 +220,8 @@ static void on_received(UNUSED struct stream_handler *handler, struct stream *st
             world_fail("a client got a reply that it cannot read, or did not ask for");
         if (--client->operations->replies_left > 0)
             continue;
-        take_last_reply(client->all, client->operations, rest.data);
+        if (client->host >= NODE_COUNT || *rest.data != '-')
+            take_last_reply(client->all, client->operations, rest.data);
         memmove(client->operations, client->operations + 1,
                 --client->operation_count * sizeof(*client->operations));
     }
@@ -263,8 +264,10 @@ void clients_start(struct clients *clients, struct wire *wire, struct history *h
     clients->transport->handler = &clients->handler;
     clients->history = history;
     chunk_pool_add_pages(&clients->pool, clients->pool_memory, sizeof(clients->pool_memory));
-    for (unsigned i = 0; i < CLIENT_COUNT; i++)
+    for (unsigned i = 0; i < CLIENT_COUNT; i++) {
         clients->each[i].all = clients;
+        clients->each[i].host = i < NODE_COUNT ? i : NODE_COUNT + i % PROXY_COUNT;
+    }
 }
 
 void clients_step(struct clients *clients)
@@ -280,8 +283,8 @@ void clients_step(struct clients *clients)
         } else if (world_now_ns() < client->next_ns || clients->are_paused) {
             continue;
         } else if (client->stream == NULL) {
-            union endpoint proxy = wire_endpoint(NODE_COUNT + i % PROXY_COUNT);
-            client->stream = transport->ops->connect(transport, &proxy, client);
+            union endpoint server = wire_endpoint(client->host);
+            client->stream = transport->ops->connect(transport, &server, client);
             client->stream->out.pool = &clients->pool;
         } else if (client->is_open) {
             send_pipeline(client);

@@ -1,10 +1,11 @@
 // Clients that append to lists and read them through the proxies, and tell the history.
 #pragma once
 
+#include "tests/sim/cluster/control.h"
 #include "tests/sim/cluster/history.h"
-#include "tests/sim/cluster/wire.h"
 
-#define CLIENT_COUNT 4
+// One client reads from each node, so that it can catch one that should have stopped serving.
+#define CLIENT_COUNT (NODE_COUNT + 4)
 #define CLIENT_PIPELINE 6
 #define CLIENT_INPUT_SIZE ((size_t)1 << 20)
 #define CLIENT_POOL_SIZE ((size_t)4 << 20)
@@ -30,6 +31,7 @@ struct operation {
 struct sim_client {
     struct clients *all;
     struct stream *stream;
+    unsigned host; // that it connects to
     bool is_open;
     uint64_t next_ns;
     unsigned operation_count;

@@ -80,13 +80,15 @@ static void cut(struct simulation *simulation, unsigned from, unsigned to, uint6
 // A node, perhaps with a proxy that goes on asking it, loses the others in one or both directions.
 static void isolate(struct simulation *simulation, unsigned node)
 {
-    uint64_t until_ns = until_ms(200, 6000);
+    uint64_t until_ns = until_ms(world_one_in(2) ? 200 : 4000, 6000);
     if (!may_harm(simulation, 1U << node, until_ns))
         return;
     unsigned island =
         1U << node | (world_one_in(3) ? 0 : 1U << (NODE_COUNT + world_below(PROXY_COUNT)));
     unsigned ways = world_one_in(2) ? 3 : 1 + world_below(2);
     bool loses_control = !world_one_in(3);
+    if (world_one_in(3))
+        simulation->crash_ns[node] = until_ms(20, 200);
     world_trace("boxes %#x are cut off (ways %u%s) until %.3f", island, ways,
                 loses_control ? ", and from the leader" : "", seconds(until_ns));
     for (unsigned inside = 0; inside < BOX_COUNT; inside++) {
@@ -141,12 +143,18 @@ void faults_strike(struct simulation *simulation)
 {
     if (simulation->weather == WEATHER_EVICTING && world_one_in(60))
         evict(simulation);
+    for (unsigned host = 0; host < NODE_COUNT; host++) {
+        if (simulation->crash_ns[host] != 0 && world_now_ns() >= simulation->crash_ns[host]) {
+            simulation->crash_ns[host] = 0;
+            crash(simulation, host);
+        }
+    }
     if (world_now_ns() < simulation->next_fault_ns)
         return;
     bool is_calm = simulation->weather == WEATHER_CALM;
     simulation->next_fault_ns = until_ms(0, is_calm ? 4000 : world_one_in(4) ? 100 : 1200);
     unsigned host = world_below(BOX_COUNT);
-    switch (is_calm ? 0 : world_below(10)) {
+    switch (is_calm ? 0 : world_below(12)) {
     case 0:
     case 1:
         add_or_drain(simulation);
@@ -159,6 +167,8 @@ void faults_strike(struct simulation *simulation)
         freeze(simulation, host);
         break;
     case 5:
+    case 8:
+    case 9:
         isolate(simulation, world_below(NODE_COUNT));
         break;
     case 6:

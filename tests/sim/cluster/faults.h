@@ -17,6 +17,7 @@ struct simulation {
     uint64_t next_fault_ns;
     uint64_t harm_ends_ns;
     unsigned harmed; // a bit for each node that has failed since the cluster was last whole
+    uint64_t crash_ns[BOX_COUNT]; // 0 if none is to come
     uint64_t restart_ns[BOX_COUNT];
     struct wire wire;
     struct box boxes[BOX_COUNT];

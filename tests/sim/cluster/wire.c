@@ -306,6 +306,12 @@ void wire_unplug(struct wire *wire, unsigned host, bool resets)
     for (unsigned i = 0; i < wire->core_counts[host]; i++) {
         struct wire_end *end;
         LIST_FOREACH (end, &wire->ports[host][i].ends, siblings) {
+            // Nothing sends again what was lost on the way.
+            if (end->peer != NULL && (is_cut(wire, host, end->peer_host) || world_one_in(2))) {
+                free_segments(end->peer->inbox);
+                end->peer->inbox = NULL;
+                end->peer->inbox_end = &end->peer->inbox;
+            }
             if (resets || end->peer_host == wire->watchful_host)
                 post(wire, end->peer, SEGMENT_RESET, 0);
             part(end);
