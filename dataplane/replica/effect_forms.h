@@ -24,6 +24,8 @@ struct write {
 // Finds a key again, after anything may have happened to it. False if it is missing.
 static inline bool key_refind(struct key *key)
 {
+    if (LIKELY(key->entry != NULL && key->guess.version == key->keyspace->index.version))
+        return true;
     key_find(key, KEY_PEEK);
     key->guess = (struct guess){key->entry, key->keyspace->index.version};
     return key->entry != NULL;

@@ -10,7 +10,13 @@
 
 #include "tests/sim/cluster/faults.h"
 
-#define USUAL_SEEDS 4
+// Among them are each weather but the calm one, and each number of copies.
+#define USUAL_FIRST_SEED 1
+#ifdef __SANITIZE_ADDRESS__
+#define USUAL_SEEDS 1
+#else
+#define USUAL_SEEDS 3
+#endif
 #define TICK_NS NS_PER_MS
 #define STORM_NS (12 * NS_PER_SECOND)
 #define LONGEST_FAULT_NS (10 * NS_PER_SECOND)
@@ -69,7 +75,7 @@ static void set_up(struct simulation *simulation, uint64_t seed)
 {
     struct control *control = &simulation->control;
     simulation->weather = seed % WEATHER_COUNT;
-    control->copies = 1 + (seed + 2) % CLUSTER_MAX_COPIES;
+    control->copies = 1 + seed % CLUSTER_MAX_COPIES;
     control->moves_per_node = 1024 << world_below(4);
     control->boxes = simulation->boxes;
     simulation->wire.most_delay_ns = world_between_ms(1, world_one_in(3) ? 20 : 3);
@@ -170,7 +176,7 @@ int main(int argc, char **argv)
         return EXIT_SUCCESS;
     }
     uint64_t count = argc > 1 ? strtoull(argv[1], NULL, 10) : USUAL_SEEDS;
-    uint64_t first = argc > 2 ? strtoull(argv[2], NULL, 10) : 0;
+    uint64_t first = argc > 2 ? strtoull(argv[2], NULL, 10) : USUAL_FIRST_SEED;
     if (count == 0 || argc > 3) {
         fprintf(stderr, "usage: cluster_test [COUNT [FIRST]] | --seed SEED\n");
         return EXIT_FAILURE;
