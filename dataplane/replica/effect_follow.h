@@ -26,20 +26,20 @@ void follow_cut(struct effect_store *own, const struct key *key, struct index_ra
 void follow_loss(struct effect_store *own, size_t count);
 
 // The rest may evict. A list has gained an element at its left end.
-void follow_push(struct effect_store *own, const struct key *key);
+void follow_push(struct effect_store *own, const struct key *changed);
 // A list has gained an element on that side, and has then been trimmed on the other.
-void follow_capped_push(struct effect_store *own, const struct key *key, enum side side,
+void follow_capped_push(struct effect_store *own, const struct key *changed, enum side side,
                         size_t old_length);
 // This element of a collection may have changed.
-void follow_name(struct effect_store *own, const struct key *key, struct bytes name,
+void follow_name(struct effect_store *own, const struct key *changed, struct bytes name,
                  bool may_have_gone);
 // These bytes of a string have changed.
-void follow_bytes(struct effect_store *own, const struct key *key, struct index_range range);
+void follow_bytes(struct effect_store *own, const struct key *changed, struct index_range range);
 
 // Before LINSERT or LREM: how many of the matches that it will act on lie in the target's part.
 size_t follow_count_matches(const struct effect_store *own, const struct key *key,
                             struct bytes sought, int64_t limit);
 // The same command, with any `number` in place of the second of its three arguments, is right for
 // the target's part of a list, and changes its length by `growth`.
-void follow_command(struct effect_store *own, const struct key *key, const struct call *call,
+void follow_command(struct effect_store *own, const struct key *changed, const struct call *call,
                     const int64_t *number, int64_t growth);

@@ -2,11 +2,12 @@
 
 static const char *const names_by_form[] = {
     [FORM_OWN] = "lfanout flushall flushdb",
-    [FORM_REPLACE] = "del unlink set setnx setex psetex getset getdel mset msetnx incr decr incrby "
-                     "decrby incrbyfloat",
+    [FORM_REPLACE] =
+        ("del unlink set setnx setex psetex getset getdel mset msetnx incr decr incrby "
+         "decrby incrbyfloat"),
     [FORM_EXPIRY] = "expire pexpire expireat pexpireat persist getex",
-    [FORM_DERIVE] = "lreset sunionstore sinterstore sdiffstore zunionstore zinterstore zdiffstore "
-                    "zrangestore",
+    [FORM_DERIVE] = ("lreset sunionstore sinterstore sdiffstore zunionstore zinterstore zdiffstore "
+                     "zrangestore"),
     [FORM_COPY] = "copy",
     [FORM_RENAME] = "rename renamenx",
     [FORM_APPEND] = "append",
@@ -22,8 +23,8 @@ static const char *const names_by_form[] = {
     [FORM_LIST_INSERT] = "linsert",
     [FORM_LIST_REMOVE] = "lrem",
     [FORM_LIST_MOVE] = "lmove rpoplpush",
-    [FORM_NAMED] = "badd bmergeex brem hset hmset hsetnx hmsetex hmergeex hincrby hdel sadd srem "
-                   "zadd zincrby zrem",
+    [FORM_NAMED] = ("badd bmergeex brem hset hmset hsetnx hmsetex hmergeex hincrby hdel sadd srem "
+                    "zadd zincrby zrem"),
     [FORM_FIELD_FLOAT] = "hincrbyfloat",
     [FORM_RANGE] = "bremrange zremrangebyrank zremrangebyscore zremrangebylex zpopmin zpopmax",
     [FORM_SET_MOVE] = "smove",

@@ -16,7 +16,7 @@
 static struct {
     uint64_t seed;
     uint64_t random;
-    uint64_t now_ns;
+    volatile uint64_t now_ns; // the compiler believes that clock_gettime cannot change it
     struct skew skew;
     bool is_traced;
     void (*on_sleep)(void *context);
