@@ -89,7 +89,7 @@ def test_split_commands_get_the_replies_of_a_lone_node(proxy, start_node, protoc
                              ["lmerge", 9, "l1", "l2", 1], ["del", "s1", "s2", "k" * 70_000],
                              ["dbsize"], ["scan", "x"], ["flushall", "never"], ["mget"]]),
     ]
-    ours, lone = Connection(proxy), Connection(start_node(transport="listen", memory="64mb"))
+    ours, lone = Connection(proxy), Connection(start_node(transport="listen", memory="128mb"))
     ours.call("hello", protocol), lone.call("hello", protocol)
     for _ in range(15):
         commands = [[word if isinstance(word, bytes) else str(word).encode()
