@@ -38,8 +38,8 @@ void congestion_grow(struct congestion *congestion, uint32_t bytes, uint32_t mss
                      uint64_t now_us)
 {
     // Time spent idle does not move the curve (RFC 9438, 5.8).
-    uint64_t busy_us = MIN(now_us - congestion->grown_at_us, 2 * (uint64_t)rtt_us);
-    congestion->grown_at_us = now_us;
+    uint64_t busy_us = MIN((uint32_t)now_us - congestion->grown_at_us, 2 * (uint64_t)rtt_us);
+    congestion->grown_at_us = (uint32_t)now_us;
     if (congestion->window < congestion->threshold) {
         congestion->window = MIN(congestion->window + bytes, congestion->threshold);
         return;

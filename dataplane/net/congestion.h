@@ -27,8 +27,8 @@ struct congestion {
     float seconds_to_plateau;
     float seconds;
     float reno_window;
-    float owed; // growth of less than a byte
-    uint64_t grown_at_us;
+    float owed;           // growth of less than a byte
+    uint32_t grown_at_us; // the low bits
 };
 
 void congestion_init(struct congestion *congestion, uint32_t mss);

@@ -2,39 +2,63 @@
 
 #include <rte_malloc.h>
 
+#include "net/tcp_deadlines.h"
+
 #define DEFAULT_RECEIVE_WINDOW (256U << 10)
+#define EXTRA_SLOTS (TCP_HALF_OPEN_SLOTS + TCP_TIME_WAIT_SLOTS)
 
-uint32_t tcp_slot_count(const struct net_config *config)
+static uint32_t page_count(uint32_t connections)
 {
-    return config->max_connections + TCP_HALF_OPEN_SLOTS + TCP_TIME_WAIT_SLOTS;
+    return howmany(connections + EXTRA_SLOTS, TCP_PAGE_SLOTS);
 }
 
-static size_t span_count(const struct net_config *config)
+static uint32_t own_page_count(const struct net_config *config)
 {
-    return (size_t)tcp_slot_count(config) + SPAN_POOL_SHARED;
+    return page_count(config->max_connections - config->lent_connections);
 }
 
-// One allocation holds the connections, then the spans, then the fragments.
+static uint32_t most_slots(const struct net_config *config)
+{
+    return page_count(config->max_connections) * TCP_PAGE_SLOTS;
+}
+
+// One allocation holds its own pages, then the shared spans, then the fragments.
 static size_t arrays_size(const struct net_config *config)
 {
-    return tcp_slot_count(config) * sizeof(struct connection) +
-           span_count(config) * sizeof(struct span) +
+    return own_page_count(config) * sizeof(struct connection_page) +
+           SPAN_POOL_SHARED * sizeof(struct span) +
            config->reassembly_frames * sizeof(struct fragment);
 }
 
 size_t tcp_memory_size(const struct net_config *config)
 {
-    return arrays_size(config) + table_memory_size(tcp_slot_count(config));
+    return arrays_size(config) + table_memory_size(most_slots(config));
+}
+
+size_t tcp_lent_size(const struct net_config *config)
+{
+    return (size_t)(page_count(config->max_connections) - own_page_count(config)) * CHUNK_PAGE_SIZE;
+}
+
+void tcp_add_page(struct tcp *tcp, struct connection_page *page)
+{
+    *page = (struct connection_page){.next = tcp->pages};
+    tcp->pages = page;
+    for (size_t i = 0; i < TCP_PAGE_SLOTS; i++)
+        TAILQ_INSERT_TAIL(&tcp->free, &page->slots[i], slot_link);
+    span_pool_add(&tcp->spans, page->spans, TCP_PAGE_SLOTS);
+    tcp->slot_count += TCP_PAGE_SLOTS;
+    tcp->capacity = MIN(tcp->slot_count - MIN(tcp->slot_count, EXTRA_SLOTS),
+                        tcp->iface->config.max_connections);
 }
 
 bool tcp_create(struct tcp *tcp, struct neighbours *neighbours)
 {
     const struct net_config *config = &neighbours->iface->config;
-    uint32_t slot_count = tcp_slot_count(config);
     tcp->iface = neighbours->iface;
     tcp->neighbours = neighbours;
-    tcp->slots = rte_zmalloc_socket("tcp", arrays_size(config), CACHE_LINE, config->socket);
-    if (tcp->slots == NULL || !table_create(&tcp->table, slot_count, config->socket))
+    tcp->memory = rte_zmalloc_socket("tcp", arrays_size(config), CACHE_LINE, config->socket);
+    if (tcp->memory == NULL || !table_create(&tcp->table, most_slots(config), config->socket))
         return false;
 
     tcp->receive_window = config->receive_window ? config->receive_window : DEFAULT_RECEIVE_WINDOW;
@@ -42,13 +66,14 @@ bool tcp_create(struct tcp *tcp, struct neighbours *neighbours)
         tcp->receive_scale++;
     for (unsigned i = 0; i < QUEUE_COUNT; i++)
         TAILQ_INIT(&tcp->queues[i]);
-    TAILQ_INIT(&tcp->time_wait);
+    TAILQ_INIT(&tcp->lingering);
     TAILQ_INIT(&tcp->free);
-    for (uint32_t i = 0; i < slot_count; i++)
-        TAILQ_INSERT_TAIL(&tcp->free, &tcp->slots[i], slot_link);
-    struct span *spans = (struct span *)(tcp->slots + slot_count);
-    span_pool_init(&tcp->spans, spans, span_count(config));
-    fragment_pool_init(&tcp->fragments, (struct fragment *)(spans + span_count(config)),
+    struct connection_page *pages = tcp->memory;
+    for (uint32_t i = 0; i < own_page_count(config); i++)
+        tcp_add_page(tcp, &pages[i]);
+    struct span *spans = (struct span *)(pages + own_page_count(config));
+    span_pool_add(&tcp->spans, spans, SPAN_POOL_SHARED);
+    fragment_pool_init(&tcp->fragments, (struct fragment *)(spans + SPAN_POOL_SHARED),
                        config->reassembly_frames);
     timer_wheel_init(&tcp->wheel, tcp->iface->now_us);
     return true;
@@ -57,13 +82,19 @@ bool tcp_create(struct tcp *tcp, struct neighbours *neighbours)
 void tcp_destroy(struct tcp *tcp)
 {
     table_destroy(&tcp->table);
-    rte_free(tcp->slots);
+    rte_free(tcp->memory);
+}
+
+// A peer may never close its own end, and must not keep a new client out by that.
+static bool lingers(const struct connection *connection)
+{
+    return connection->state >= TCP_STATE_FIN_WAIT_2;
 }
 
 static void add_to_gauge(struct tcp *tcp, const struct connection *connection, int64_t amount)
 {
     struct net_counters *counters = &tcp->iface->counters;
-    if (connection->state == TCP_STATE_TIME_WAIT)
+    if (lingers(connection))
         counter_add(&counters->tcp_time_wait, amount);
     else if (connection->state == TCP_STATE_SYN_RECEIVED && connection->is_passive)
         counter_add(&counters->tcp_half_open, amount);
@@ -73,13 +104,13 @@ static void add_to_gauge(struct tcp *tcp, const struct connection *connection, i
 
 void connection_set_state(struct tcp *tcp, struct connection *connection, enum tcp_state state)
 {
-    if (connection->state == TCP_STATE_TIME_WAIT)
-        TAILQ_REMOVE(&tcp->time_wait, connection, slot_link);
+    if (lingers(connection))
+        TAILQ_REMOVE(&tcp->lingering, connection, slot_link);
     add_to_gauge(tcp, connection, -1);
     connection->state = state;
     add_to_gauge(tcp, connection, 1);
-    if (state == TCP_STATE_TIME_WAIT)
-        TAILQ_INSERT_TAIL(&tcp->time_wait, connection, slot_link);
+    if (lingers(connection))
+        TAILQ_INSERT_TAIL(&tcp->lingering, connection, slot_link);
 }
 
 static struct connection *take_slot(struct tcp *tcp)
@@ -92,9 +123,9 @@ static struct connection *take_slot(struct tcp *tcp)
             TAILQ_REMOVE(&tcp->free, slot, slot_link);
             return slot;
         }
-        CHECK(!TAILQ_EMPTY(&tcp->time_wait));
+        CHECK(!TAILQ_EMPTY(&tcp->lingering));
         COUNT(tcp->iface, tcp_time_wait_recycled);
-        connection_release(tcp, TAILQ_FIRST(&tcp->time_wait));
+        connection_release(tcp, TAILQ_FIRST(&tcp->lingering));
     }
 }
 
@@ -113,6 +144,7 @@ struct connection *connection_create(struct tcp *tcp, union flow flow, bool is_p
         .progress_us = tcp->iface->now_us,
         .reorder_at_us = NEVER,
         .close_by_us = NEVER,
+        .challenged_ms = tcp->now_ms - CHALLENGE_INTERVAL_MS,
         .flight = {.min_rtt_us = UINT32_MAX},
         .timer = {.at_us = NEVER},
     };

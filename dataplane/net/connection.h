@@ -13,7 +13,8 @@
 #include "net/tcp_secrets.h"
 
 // Slots beyond `max_connections`. When half-open connections have used theirs, cookies take over.
-// TIME-WAIT may fill every free slot, and its oldest gives way when one is needed.
+// Connections that have nothing left to deliver linger in any free slot, and the oldest gives way
+// when one is needed.
 #define TCP_HALF_OPEN_SLOTS 1024
 #define TCP_TIME_WAIT_SLOTS 256
 
@@ -88,6 +89,7 @@ struct connection {
     bool has_seen_fin : 1; // at `peer_fin_seq`, perhaps beyond a gap
     bool has_probe_out : 1;
     bool may_undo : 1;
+    uint8_t reorder_steps;
     struct round_trip round_trip;
 
     TAILQ_ENTRY(connection) queue_link;
@@ -98,21 +100,34 @@ struct connection {
     struct reassembly reassembly;
     struct flight flight;
     struct timer timer;
-    struct congestion congestion;
+    union {
+        struct congestion congestion;
+        TAILQ_ENTRY(connection) slot_link; // while it is free, or lingers
+    };
 
-    TAILQ_ENTRY(connection) slot_link; // among the free, or those in TIME-WAIT
     uint64_t ack_at_us;
     uint64_t close_by_us;
     uint64_t gap_since_us;
     uint64_t keepalive_sent_us;
-    uint64_t challenge_after_us;
     struct seq_range duplicate; // to report (RFC 2883); empty for none
     uint32_t peer_fin_seq;
-    uint32_t recover;
-    uint32_t probe_end;
+    uint32_t challenged_ms;
+    union {
+        uint32_t recover;   // outside PHASE_OPEN
+        uint32_t probe_end; // in it
+    };
     uint32_t undo_timestamp;
-    uint8_t reorder_steps;
 } __rte_cache_aligned;
+
+#define TCP_PAGE_SLOTS (CHUNK_PAGE_SIZE / (sizeof(struct connection) + sizeof(struct span)))
+
+struct connection_page {
+    struct connection slots[TCP_PAGE_SLOTS];
+    struct span spans[TCP_PAGE_SLOTS];
+    struct connection_page *next;
+};
+
+_Static_assert(sizeof(struct connection_page) <= CHUNK_PAGE_SIZE, "its owner lends chunk pages");
 
 TAILQ_HEAD(connection_list, connection);
 
@@ -131,25 +146,28 @@ struct tcp {
     uint64_t cookies_until_us;
     struct connection_list queues[QUEUE_COUNT];
     struct connection_list free;
-    struct connection_list time_wait;
+    struct connection_list lingering;
     struct span_pool spans;
     struct fragment_pool fragments;
     struct table table;
     struct tcp_secrets secrets;
-    struct connection *slots;
+    uint32_t slot_count;
+    uint32_t capacity; // the connections that its pages have room for
+    struct connection_page *pages;
+    void *memory;
     struct timer_wheel wheel;
 };
 
 size_t tcp_memory_size(const struct net_config *config);
+size_t tcp_lent_size(const struct net_config *config);
 // The caller has filled in the secrets, the table's too. False if memory is short.
 bool tcp_create(struct tcp *tcp, struct neighbours *neighbours);
 void tcp_destroy(struct tcp *tcp);
-uint32_t tcp_slot_count(const struct net_config *config);
+void tcp_add_page(struct tcp *tcp, struct connection_page *page);
 
 static inline bool tcp_is_full(const struct tcp *tcp)
 {
-    return counter_read(&tcp->iface->counters.tcp_connections) >=
-           tcp->iface->config.max_connections;
+    return counter_read(&tcp->iface->counters.tcp_connections) >= tcp->capacity;
 }
 
 // The caller has checked the limit for its kind: tcp_is_full, or TCP_HALF_OPEN_SLOTS.

@@ -1,8 +1,7 @@
 #include "net/flight.h"
 
-void span_pool_init(struct span_pool *pool, struct span *spans, size_t count)
+void span_pool_add(struct span_pool *pool, struct span *spans, size_t count)
 {
-    *pool = (struct span_pool){0};
     for (size_t i = count; i-- > 0;) {
         spans[i].next = pool->free;
         pool->free = &spans[i];

@@ -54,7 +54,7 @@ struct delivery {
     bool has_resent;
 };
 
-void span_pool_init(struct span_pool *pool, struct span *spans, size_t count);
+void span_pool_add(struct span_pool *pool, struct span *spans, size_t count);
 
 void flight_acknowledge(struct flight *flight, struct span_pool *pool, uint32_t ack,
                         struct delivery *delivery);

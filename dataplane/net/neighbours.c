@@ -98,6 +98,14 @@ bool neighbours_resolve(struct neighbours *neighbours, in_addr_t address,
     return entry->is_known;
 }
 
+void neighbours_refresh(struct neighbours *neighbours, in_addr_t address,
+                        struct rte_ether_addr *mac)
+{
+    if (neighbours->count < NEIGHBOURS_MAX ||
+        table_find(&neighbours->table, iface_next_hop(neighbours->iface, address)) != NULL)
+        neighbours_resolve(neighbours, address, mac);
+}
+
 void neighbours_doubt(struct neighbours *neighbours, in_addr_t address)
 {
     struct iface *iface = neighbours->iface;

@@ -37,6 +37,10 @@ void neighbours_destroy(struct neighbours *neighbours);
 // Finds where to send packets for `address`. If that is unknown, asks, and leaves `mac` alone.
 bool neighbours_resolve(struct neighbours *neighbours, in_addr_t address,
                         struct rte_ether_addr *mac);
+// The same for one who has a `mac` that works. With more hosts than entries, each would push
+// another's out and be asked for without end, so this one pushes none out.
+void neighbours_refresh(struct neighbours *neighbours, in_addr_t address,
+                        struct rte_ether_addr *mac);
 // Packets for `address` go unanswered, so its next hop may have changed (RFC 1122, 2.3.2.1).
 void neighbours_doubt(struct neighbours *neighbours, in_addr_t address);
 void neighbours_announce(struct neighbours *neighbours);

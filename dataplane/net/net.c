@@ -36,6 +36,11 @@ size_t net_memory_size(const struct net_config *config)
            HEAP_OVERHEAD;
 }
 
+size_t net_lent_size(const struct net_config *config)
+{
+    return tcp_lent_size(config);
+}
+
 static bool check_config(const struct net_config *config, struct failure *failure)
 {
     if (config->mtu < NET_MIN_MTU || config->mtu > NET_MAX_MTU)
@@ -128,9 +133,11 @@ void net_destroy(struct net *net)
 {
     if (net == NULL)
         return;
-    for (uint32_t i = 0; i < tcp_slot_count(&net->iface.config); i++) {
-        if (net->tcp.slots[i].state != TCP_STATE_CLOSED)
-            tcp_abort(&net->tcp, &net->tcp.slots[i]);
+    for (struct connection_page *page = net->tcp.pages; page != NULL; page = page->next) {
+        for (size_t i = 0; i < TCP_PAGE_SLOTS; i++) {
+            if (page->slots[i].state != TCP_STATE_CLOSED)
+                tcp_abort(&net->tcp, &page->slots[i]);
+        }
     }
     free_received(net);
     iface_return_spares(&net->iface);
@@ -266,6 +273,21 @@ void net_abort(struct net *net, struct stream *stream)
 {
     CHECK(connection_of(stream)->is_owned);
     tcp_abort(&net->tcp, connection_of(stream));
+}
+
+// As many places as it had of its own stay free besides, for connections that the owner makes.
+bool net_wants_page(const struct net *net, size_t spare)
+{
+    const struct net_config *config = &net->iface.config;
+    size_t claimed = counter_read(&net->iface.counters.tcp_connections) + config->max_connections -
+                     config->lent_connections;
+    return net->tcp.capacity < MIN(claimed + spare, config->max_connections);
+}
+
+void net_add_page(struct net *net, void *page)
+{
+    CHECK(net->tcp.capacity < net->iface.config.max_connections);
+    tcp_add_page(&net->tcp, page);
 }
 
 void net_endpoints(const struct net *net, const struct stream *stream, union endpoint *local,

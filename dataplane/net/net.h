@@ -43,6 +43,7 @@ struct net_config {
     struct net_subnet udp_sources[NET_MAX_SUBNETS]; // all other sources are dropped
 
     uint32_t max_connections;
+    uint32_t lent_connections;  // how many of those wait for room from net_add_page
     uint32_t reassembly_frames; // the most mbufs kept for segments that came out of order
     uint32_t receive_window;    // bytes that may still come after `pause`; 0 for 256 KB
 
@@ -62,9 +63,10 @@ struct net_config {
 
 struct net;
 
-// What net_create takes from the EAL's heap, at most. Reads only `max_connections` and
-// `reassembly_frames`, and works before the EAL is up. The stack takes no other memory.
+// What net_create takes from the EAL's heap, at most. Works before the EAL is up.
 size_t net_memory_size(const struct net_config *config);
+// The most that it will want through net_add_page. The stack takes no other memory.
+size_t net_lent_size(const struct net_config *config);
 struct net *net_create(const struct net_config *config, uint64_t now_ns, struct failure *failure);
 // Resets every peer and frees every mbuf. `transmit` and the streams' chunk pools must still work.
 void net_destroy(struct net *net);
@@ -86,6 +88,8 @@ void net_send(struct net *net, struct stream *stream);
 void net_pause(struct net *net, struct stream *stream, bool paused);
 void net_close(struct net *net, struct stream *stream);
 void net_abort(struct net *net, struct stream *stream);
+bool net_wants_page(const struct net *net, size_t spare);
+void net_add_page(struct net *net, void *page);
 void net_endpoints(const struct net *net, const struct stream *stream, union endpoint *local,
                    union endpoint *peer);
 

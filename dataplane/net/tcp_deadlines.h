@@ -9,10 +9,15 @@
 // A lone segment may wait for the peer's delayed ACK, which takes 40 ms on Linux.
 #define PEER_ACK_DELAY_US (50 * US_PER_MS)
 
+// RFC 5961, 7. The limit is each connection's own, since a shared one leaks sequence numbers.
+#define CHALLENGE_INTERVAL_MS 100
+
 #define KEEPALIVE_IDLE_US (120 * US_PER_SECOND)
 #define KEEPALIVE_INTERVAL_US (15 * US_PER_SECOND)
 #define SILENCE_LIMIT_US (180 * US_PER_SECOND)
 #define CLOSE_LIMIT_US (60 * US_PER_SECOND)
+// Each byte that arrives puts that limit off, so a peer that reads a kilobyte a second gets all.
+#define CLOSE_CREDIT_US_PER_BYTE US_PER_MS
 #define TIME_WAIT_US (60 * US_PER_SECOND)
 // How long segments beyond a gap may keep their mbufs while the gap does not move.
 #define GAP_LIMIT_US (30 * US_PER_SECOND)

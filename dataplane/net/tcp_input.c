@@ -8,8 +8,6 @@
 #include "net/tcp_output.h"
 #include "net/tcp_recovery.h"
 
-// RFC 5961, 7. The limit is each connection's own, since a shared one leaks sequence numbers.
-#define CHALLENGE_INTERVAL_US (100 * US_PER_MS)
 #define HOT_CACHE_LINES 4
 
 // Every callback may close or abort the stream, so `is_owned` is read again after each.
@@ -84,9 +82,9 @@ ALWAYS_INLINE void take_predicted(struct tcp *tcp, struct connection *connection
 
 static void challenge(struct tcp *tcp, struct connection *connection)
 {
-    if (tcp->iface->now_us < connection->challenge_after_us)
+    if (tcp->now_ms - connection->challenged_ms < CHALLENGE_INTERVAL_MS)
         return;
-    connection->challenge_after_us = tcp->iface->now_us + CHALLENGE_INTERVAL_US;
+    connection->challenged_ms = tcp->now_ms;
     connection_ack_now(tcp, connection);
 }
 
@@ -101,10 +99,14 @@ static void report_disorder(struct tcp *tcp, struct connection *connection)
     }
 }
 
-static void report_duplicate(struct tcp *tcp, struct connection *connection, uint32_t start,
-                             uint32_t end)
+static void report_duplicate(struct tcp *tcp, struct connection *connection,
+                             const struct segment *segment)
 {
-    connection->duplicate = (struct seq_range){start, end};
+    // Our ACKs may be going to a station that is gone, and no timeout of ours would show it.
+    if (!connection_is_opening(connection) &&
+        !rte_is_same_ether_addr(frame_sender(segment->payload.frame), &connection->next_hop))
+        neighbours_doubt(tcp->neighbours, connection->flow.peer);
+    connection->duplicate = (struct seq_range){segment->seq, segment_end(segment)};
     report_disorder(tcp, connection);
 }
 
@@ -117,7 +119,7 @@ static void answer_unacceptable(struct tcp *tcp, struct connection *connection,
     if (end == segment->seq || (segment->flags & SYN) != 0)
         challenge(tcp, connection);
     else if (!seq_after(end, connection->rcv_nxt))
-        report_duplicate(tcp, connection, segment->seq, end);
+        report_duplicate(tcp, connection, segment);
     else
         report_disorder(tcp, connection);
 }
@@ -181,6 +183,14 @@ static void enter_time_wait(struct tcp *tcp, struct connection *connection)
     connection->close_by_us = tcp->iface->now_us + TIME_WAIT_US;
 }
 
+static void put_off_close(const struct tcp *tcp, struct connection *connection, size_t delivered)
+{
+    if (connection->close_by_us != NEVER)
+        connection->close_by_us =
+            MIN(connection->close_by_us + delivered * CLOSE_CREDIT_US_PER_BYTE,
+                tcp->iface->now_us + CLOSE_LIMIT_US);
+}
+
 // False if the segment is to go no further.
 static bool take_ack(struct tcp *tcp, struct connection *connection, const struct segment *segment)
 {
@@ -195,8 +205,10 @@ static bool take_ack(struct tcp *tcp, struct connection *connection, const struc
         return true;
     size_t length_before = connection->stream.out.length;
     tcp_take_ack(tcp, connection, segment);
-    if (connection->stream.out.length < length_before)
+    if (connection->stream.out.length < length_before) {
+        put_off_close(tcp, connection, length_before - connection->stream.out.length);
         tell_drained(tcp, connection);
+    }
 
     if (connection->has_sent_fin && connection_in_flight(connection) == 0) {
         if (connection->state == TCP_STATE_FIN_WAIT_1)
@@ -277,7 +289,7 @@ static void take_text(struct tcp *tcp, struct connection *connection, const stru
     uint32_t end = seq + payload.length;
     if (segment_end(segment) == connection->rcv_nxt) {
         DROP(tcp->iface, tcp_duplicate);
-        report_duplicate(tcp, connection, seq, connection->rcv_nxt);
+        report_duplicate(tcp, connection, segment);
         return;
     }
     if (!is_receiving(connection)) {

@@ -67,13 +67,21 @@ static void accept_syn(struct tcp *tcp, const struct segment *syn, uint32_t init
     }
 }
 
+// Whether this may be a real client's second segment, whose first is still to come. Any other is
+// reset, so that the clients of a node that has restarted hear of it while cookies are in use.
+static bool may_follow_cookie(const struct tcp *tcp, const struct segment *segment)
+{
+    uint32_t now = tcp->now_ms + secret_timestamp_offset(&tcp->secrets, segment->flow);
+    return segment_end(segment) != segment->seq &&
+           (!segment->has_timestamp || now - segment->echo < 2 * COOKIE_PERIOD_US / US_PER_MS);
+}
+
 static struct connection *accept_cookie(struct tcp *tcp, const struct segment *segment)
 {
     struct syn_options offer;
     if (!cookie_check(&tcp->secrets, segment, tcp->iface->now_us, &offer)) {
         DROP(tcp->iface, tcp_bad_cookie);
-        // Data may be a real client's second segment, whose first is still to come.
-        if (segment->payload.length == 0)
+        if (!may_follow_cookie(tcp, segment))
             segment_refuse(tcp->iface, segment);
         return NULL;
     }

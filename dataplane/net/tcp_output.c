@@ -56,7 +56,7 @@ ALWAYS_INLINE void refresh_next_hop(struct tcp *tcp, struct connection *connecti
 {
     if (UNLIKELY(connection->neighbour_epoch != tcp->neighbours->epoch)) {
         connection->neighbour_epoch = tcp->neighbours->epoch;
-        neighbours_resolve(tcp->neighbours, connection->flow.peer, &connection->next_hop);
+        neighbours_refresh(tcp->neighbours, connection->flow.peer, &connection->next_hop);
     }
 }
 
@@ -289,7 +289,7 @@ static NEVER_INLINE void settle_ack(struct turn *turn)
     if (connection->owes_ack_now || connection->owes_sack ||
         connection->rcv_nxt - connection->rcv_acked >= 2U * connection->mss ||
         tcp->iface->now_us >= connection->ack_at_us) {
-        turn->is_starved = !tcp_send_ack(tcp, connection);
+        turn->is_starved |= !tcp_send_ack(tcp, connection);
         turn->frames_left -= turn->frames_left > 0;
     } else {
         connection_move(tcp, connection, QUEUE_DELAYED_ACK);

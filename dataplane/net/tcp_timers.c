@@ -41,7 +41,9 @@ static int take_timeout(struct tcp *tcp, struct connection *connection)
         tcp_time_out(tcp, connection);
     }
     bool is_half_open = connection->is_passive && connection_is_opening(connection);
-    if (!is_half_open && connection->heard_us <= connection->progress_us)
+    // To hear the peer is no proof that it hears us, except as the answer to a window probe.
+    bool was_answered = connection->snd_wnd == 0 && connection->heard_us > connection->progress_us;
+    if (!is_half_open && !was_answered)
         neighbours_doubt(tcp->neighbours, connection->flow.peer);
     connection->timeouts += connection->timeouts < MAX_TIMEOUTS;
     connection->progress_us = tcp->iface->now_us;
