@@ -47,6 +47,8 @@ static struct net_config net_config_of(const struct dpdk_options *options)
         .max_connections = (uint32_t)connections,
         .reassembly_frames = (uint32_t)MIN(MAX(connections / 8, 256), 1024),
     };
+    if (options->own_streams != 0)
+        config.lent_connections = connections - MIN(connections, options->own_streams);
     if (options->mtu != 0)
         config.mtu = options->mtu;
     for (unsigned i = 0; i < config.udp_source_count; i++) {
@@ -129,6 +131,7 @@ static bool driver_open(struct dpdk_driver *self, const struct dpdk_options *opt
     }
     if (!self->has_port)
         return false;
+    self->driver.lent_memory = options->cores.count * net_lent_size(&config);
     self->driver.capture = capture_create(options->cores.count);
     self->driver.late_memory += capture_memory_size(options->cores.count);
 

@@ -14,6 +14,7 @@ struct dpdk_options {
     uint16_t mtu;           // 0 for the default
     uint16_t listen_port;   // 0 to connect only
     size_t max_streams;     // over all cores
+    size_t own_streams;     // for each core; its user lends memory for the rest. 0 for all
     uint16_t udp_port;      // 0 for no UDP; a client sends from it
     struct subnet_list udp_sources;
     bool has_telemetry;

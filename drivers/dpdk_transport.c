@@ -166,6 +166,16 @@ static void dpdk_endpoints(struct transport *transport, const struct stream *str
     net_endpoints(transport_of(transport)->net, stream, local, peer);
 }
 
+static bool dpdk_wants_page(struct transport *transport, size_t spare)
+{
+    return net_wants_page(transport_of(transport)->net, spare);
+}
+
+static void dpdk_add_page(struct transport *transport, void *page)
+{
+    net_add_page(transport_of(transport)->net, page);
+}
+
 static void dpdk_counters(struct transport *transport, counter_visitor *visit, void *context)
 {
     struct dpdk_transport *self = transport_of(transport);
@@ -189,6 +199,8 @@ static const struct transport_ops dpdk_ops = {
     .datagram_begin = dpdk_datagram_begin,
     .datagram_end = dpdk_datagram_end,
     .endpoints = dpdk_endpoints,
+    .wants_page = dpdk_wants_page,
+    .add_page = dpdk_add_page,
     .counters = dpdk_counters,
 };
 

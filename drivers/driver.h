@@ -25,6 +25,7 @@ struct driver {
     union endpoint endpoint; // where clients connect, if the driver listens
     size_t max_streams;      // what was asked for, or fewer if the system allows no more
     size_t late_memory;      // bytes that may become resident after the driver is created
+    size_t lent_memory;      // the most that its transports take through `add_page`
     struct capture *capture; // NULL on kernel sockets
 
     // Set by each kind of driver. `attach` is called on every core's thread, and may be NULL.

@@ -38,7 +38,7 @@ static struct engine *engine_create_within(struct settings *settings, const stru
 {
     uint64_t taken = memory_resident() + driver->late_memory + UNTOUCHED_PAGES + PASSWORDS_MEMORY +
                      settings->cores.count * DRIVER_STACK_SIZE + admin_memory(settings);
-    uint64_t needed = taken + engine_minimum_budget(settings);
+    uint64_t needed = taken + engine_minimum_budget(settings) + driver->lent_memory;
     if (settings->memory < needed) {
         // The default limits grow with --memory, so `needed` itself would fall short again.
         uint64_t enough = roundup(needed + needed / 4, 16 * MB);

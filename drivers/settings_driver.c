@@ -34,6 +34,7 @@ static struct driver *create_on_dpdk(const struct settings *settings, struct fai
         .mtu = (uint16_t)settings->mtu,
         .listen_port = (uint16_t)settings->port,
         .max_streams = settings->max_clients + spare_streams(settings),
+        .own_streams = SPARE_STREAMS + settings_links_per_core(settings),
         .udp_port = settings->udp_allow.count > 0 ? (uint16_t)settings->port : 0,
         .udp_sources = settings->udp_allow,
         .has_telemetry = true,

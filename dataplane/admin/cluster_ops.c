@@ -38,7 +38,7 @@ static void add_memory(json_t *reply, const struct server *server)
     for (unsigned core = 0; core < server->core_count; core++) {
         const struct arena *arena = &server->stores[core]->arena;
         used += __atomic_load_n(&arena->used_bytes, __ATOMIC_RELAXED);
-        room += (uint64_t)(arena->page_count - arena->first_page) * ARENA_PAGE_SIZE;
+        room += arena_capacity(arena);
     }
     json_object_set_new(reply, "used", json_integer((json_int_t)used));
     json_object_set_new(reply, "room", json_integer((json_int_t)room));

@@ -48,7 +48,7 @@ bool admin_status(struct admin_call *call)
     uint64_t requests = 0;
     for (unsigned core = 0; core < server->core_count; core++) {
         const struct arena *arena = &server->stores[core]->arena;
-        capacity += (uint64_t)(arena->page_count - arena->first_page) * ARENA_PAGE_SIZE;
+        capacity += arena_capacity(arena);
         requests += counter_read(&server->cores[core].statistics.total_commands_processed);
     }
     char address[ENDPOINT_MAX_TEXT];

@@ -29,7 +29,7 @@ static size_t carve(struct chunk **list, char *memory, size_t size, size_t chunk
 
 void chunk_pool_add_small(struct chunk_pool *pool, void *memory, size_t size)
 {
-    carve(&pool->free_small, memory, size, CHUNK_SMALL_SIZE);
+    pool->small_count += carve(&pool->free_small, memory, size, CHUNK_SMALL_SIZE);
 }
 
 void chunk_pool_add_pages(struct chunk_pool *pool, void *memory, size_t size)

@@ -26,6 +26,7 @@ struct chunk_pool {
     size_t free_page_count;
     size_t used_page_count;
     size_t used_small_count;
+    size_t small_count;
 };
 
 // Cuts `size` bytes at `memory` into small chunks, or into pages.

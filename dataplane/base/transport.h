@@ -92,6 +92,10 @@ struct transport_ops {
 
     void (*endpoints)(struct transport *transport, const struct stream *stream,
                       union endpoint *local, union endpoint *peer);
+    // For a transport that gets the memory for its streams from its user, and else NULL: whether
+    // it needs another CHUNK_PAGE_SIZE bytes to accept `spare` more. A page is its own for good.
+    bool (*wants_page)(struct transport *transport, size_t spare);
+    void (*add_page)(struct transport *transport, void *page);
     // Visits the same names in the same order on every core. Safe from any thread.
     void (*counters)(struct transport *transport, counter_visitor *visit, void *context);
 };

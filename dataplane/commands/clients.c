@@ -18,8 +18,9 @@ static void run_client_id(struct call *call)
 
 static void run_client_getname(struct call *call)
 {
-    if (call->session->name[0] != '\0')
-        reply_text(&call->reply, call->session->name);
+    const char *name = session_labels(call->session)->name;
+    if (name[0] != '\0')
+        reply_text(&call->reply, name);
     else
         reply_null(&call->reply);
 }
@@ -32,12 +33,12 @@ static void run_client_setname(struct call *call)
 
 static bool set_library_label(struct call *call, struct bytes option, struct bytes text)
 {
-    struct session *session = call->session;
     if (bytes_are_word(option, "lib-name"))
-        return call_set_label(call, session->library, SESSION_MAX_LIBRARY, "lib-name", text);
+        return call_set_label(call, offsetof(struct labels, library), SESSION_MAX_LIBRARY,
+                              "lib-name", text);
     if (bytes_are_word(option, "lib-ver"))
-        return call_set_label(call, session->library_version, SESSION_MAX_LIBRARY_VERSION,
-                              "lib-ver", text);
+        return call_set_label(call, offsetof(struct labels, library_version),
+                              SESSION_MAX_LIBRARY_VERSION, "lib-ver", text);
     reply_error(&call->reply, "ERR Unrecognized option '%.*s'", quoted_size(option), option.data);
     return false;
 }
@@ -52,38 +53,34 @@ static void take_sample(const struct call *call, struct session *session)
 {
     bool is_caller = session == call->session;
     int64_t idle_ms = call->now_ms - (int64_t)counter_read(&session->active_ms);
-    session->sample = (struct session_sample){
-        .command = is_caller ? call->command : session->last_command,
-        .idle_seconds = MAX(idle_ms, 0) / 1000,
-        .queued_commands = counter_read(&session->queued_commands),
-        .input_bytes = counter_read(&session->input_bytes),
-        .output_bytes = counter_read(&session->output_bytes),
-    };
+    session->listed_command = is_caller ? call->command : session->last_command;
+    session->listed_idle_seconds = MAX(idle_ms, 0) / 1000;
 }
 
 // Client libraries insist on some fields that can only be 0 here.
 static void describe(const struct call *call, const struct session *session, struct text *line)
 {
-    const struct session_sample *sample = &session->sample;
+    const struct labels *labels = session_labels(session);
     char peer[ENDPOINT_MAX_TEXT];
     char local[ENDPOINT_MAX_TEXT];
     endpoint_format(&session->peer, peer);
-    endpoint_format(&session->local, local);
+    endpoint_format(&labels->local, local);
     line->length = 0;
     text_add(line, "id=%" PRIu64 " addr=%s laddr=%s name=%s age=%" PRId64 " idle=%" PRIu32,
-             session->id, peer, local, session->name,
-             MAX(call->now_ms - session->created_ms, 0) / 1000, sample->idle_seconds);
+             session->id, peer, local, labels->name,
+             MAX(call->now_ms - session->created_ms, 0) / 1000, session->listed_idle_seconds);
     text_add(line, " flags=%c db=0 sub=0 psub=0 ssub=0 multi=%" PRId64,
              session->in_transaction ? 'x' : 'N',
-             session->in_transaction ? (int64_t)sample->queued_commands : -1);
+             session->in_transaction ? (int64_t)session->queued_commands : -1);
     text_add(line,
-             " qbuf=%" PRIu64 " qbuf-free=0 argv-mem=0 obl=0 oll=0 omem=%" PRIu64
+             " qbuf=%" PRIu32 " qbuf-free=0 argv-mem=0 obl=0 oll=0 omem=%" PRIu32
              " tot-mem=%" PRIu64,
-             sample->input_bytes, sample->output_bytes, sample->input_bytes + sample->output_bytes);
+             session->input_bytes, session->output_bytes,
+             (uint64_t)session->input_bytes + session->output_bytes);
     text_add(line, " cmd=%s user=%s resp=%d lib-name=%s lib-ver=%s\n",
-             sample->command != NULL ? sample->command->name : "NULL",
+             session->listed_command != NULL ? session->listed_command->name : "NULL",
              call->server->tenants.all[session->tenant].spec.name, session->protocol,
-             session->library, session->library_version);
+             labels->library, labels->library_version);
 }
 
 static void run_client_info(struct call *call)
@@ -142,7 +139,7 @@ static bool is_selected(const struct selection *selection, const struct session 
            (selection->ids == NULL ||
             bsearch(&id, selection->ids, selection->id_count, sizeof(id), compare_ids) != NULL) &&
            is_endpoint(selection->peer, &session->peer) &&
-           is_endpoint(selection->local, &session->local);
+           is_endpoint(selection->local, &session_labels(session)->local);
 }
 
 // NULL after the last one, and then it starts again.

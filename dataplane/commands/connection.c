@@ -5,7 +5,14 @@
 #include "commands/queueing.h"
 #include "commands/text.h"
 
-bool call_set_label(struct call *call, char *label, size_t limit, const char *what,
+static bool change_label(struct call *call, size_t offset, size_t limit, struct bytes text)
+{
+    struct labels wanted = *session_labels(call->session);
+    memset(mempcpy((char *)&wanted + offset, text.data, text.length), 0, limit - text.length);
+    return labels_change(&call->core->labels, &call->session->labels, &wanted);
+}
+
+bool call_set_label(struct call *call, size_t offset, size_t limit, const char *what,
                     struct bytes text)
 {
     for (size_t i = 0; i < text.length; i++) {
@@ -19,8 +26,7 @@ bool call_set_label(struct call *call, char *label, size_t limit, const char *wh
         reply_error(&call->reply, "ERR %s cannot be longer than %zu bytes.", what, limit);
         return false;
     }
-    *(char *)mempcpy(label, text.data, text.length) = '\0';
-    return true;
+    return change_label(call, offset, limit, text) || call_fail(call, ERROR_NO_MEMORY);
 }
 
 static void run_ping(struct call *call)
@@ -51,7 +57,8 @@ static void run_reset(struct call *call)
     session->protocol = 2;
     session_leave_tenant(call->server, session);
     session->authenticated = call->server->tenants.is_default_open;
-    session->name[0] = '\0';
+    if (!change_label(call, offsetof(struct labels, name), SESSION_MAX_NAME, BYTES("")))
+        labels_drop(&call->core->labels, &session->labels);
     reply_status(&call->reply, "RESET");
 }
 

@@ -41,7 +41,7 @@ static void add_server(struct text *text, const struct call *call)
     text_add(text, "multiplexing_api:%s\r\n", call->core->transport->ops->name);
     add_number(text, "workers", server->core_count);
     add_number(text, "process_id", getpid());
-    add_number(text, "tcp_port", endpoint_port(&call->session->local));
+    add_number(text, "tcp_port", endpoint_port(&session_labels(call->session)->local));
     add_number(text, "server_time_usec", clock_read_ns(CLOCK_REALTIME) / NS_PER_US);
     add_number(text, "uptime_in_seconds", uptime);
     add_number(text, "uptime_in_days", uptime / 86400);
@@ -89,7 +89,7 @@ static void add_memory(struct text *text, const struct call *call)
     for (unsigned core = 0; core < server->core_count; core++) {
         const struct arena *arena = &server->stores[core]->arena;
         used += MAX(arena->used_bytes, sizeof(struct segment)); // if only the blank one
-        capacity += (uint64_t)(arena->page_count - arena->first_page) * ARENA_PAGE_SIZE;
+        capacity += arena_capacity(arena);
         buffers += counter_read(&server->cores[core].buffer_bytes);
     }
     add_size(text, "used_memory", used);

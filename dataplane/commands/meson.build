@@ -1,6 +1,7 @@
 command_sources = files(
   'access.c', 'passwords.c',
-  'call.c', 'command.c', 'execute.c', 'families.c', 'queueing.c', 'table.c', 'tenants.c',
+  'call.c', 'command.c', 'execute.c', 'families.c', 'labels.c',
+  'queueing.c', 'table.c', 'tenants.c',
 
   'glob.c', 'scan.c', 'text.c', 'ttl.c',
   'clients.c', 'config.c', 'connection.c', 'info.c', 'introspection.c', 'server_commands.c',

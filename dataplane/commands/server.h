@@ -44,6 +44,7 @@ struct server_core {
     struct transport *transport;
     LIST_HEAD(, session) sessions; // guarded by this core's store
     _Atomic bool has_killed;       // set after a session's `killed`; then wake the transport
+    struct label_pool labels;
 };
 
 struct text;

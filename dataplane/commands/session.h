@@ -6,11 +6,9 @@
 #include "base/counter.h"
 #include "base/transport.h"
 #include "commands/command.h"
+#include "commands/labels.h"
 #include "store/staged_copy.h"
 
-#define SESSION_MAX_NAME 127
-#define SESSION_MAX_LIBRARY 63
-#define SESSION_MAX_LIBRARY_VERSION 31
 #define SESSION_NONCE_SIZE 16
 
 #define ERROR_MAX_CLIENTS "ERR max number of clients reached"
@@ -45,21 +43,12 @@ struct transaction {
     struct byte_queue queued;  // for each command: argc, then each length and its bytes
     struct byte_queue watches; // struct watch_record
     store_set stores;          // of both
-    size_t largest;            // the space that the largest queued command needs
+    uint32_t largest;          // the space that the largest queued command needs
     uint32_t count;
     bool has_failed;       // a command was refused, so EXEC will be
     bool has_lost_watches; // to a change of tenant or primary, so EXEC will find them changed
     bool writes;
     bool is_running;
-};
-
-// What CLIENT LIST has read of a session, so that the line that it writes is the one it measured.
-struct session_sample {
-    const struct command *command;
-    uint32_t idle_seconds;
-    uint32_t queued_commands;
-    uint64_t input_bytes;
-    uint64_t output_bytes;
 };
 
 struct session {
@@ -76,33 +65,36 @@ struct session {
     uint16_t awaited_tenant; // if not 0, AUTH waits until that one's password check is done
     uint32_t awaited_checks; // its `checks_done` then
     _Atomic bool refusing;   // a proxy's requests, until it resumes; any of its batches may set it
-    uint64_t peer_hash;      // by which insight knows the client
+    bool is_challenged;      // to sign `nonce`
 
     // The session's core writes these at any time, and others read them.
     _Atomic bool killed; // any core may set this one, and then its core's `has_killed`
     const struct command *_Atomic last_command;
     struct counter active_ms; // Unix time
 
-    store_set paused_stores; // those of `copy`, until its command has ended
+    uint64_t peer_hash;          // by which insight knows the client
+    const struct labels *labels; // see session_labels; changes under the store of its core
+    store_set paused_stores;     // those of `copy`, until its command has ended
     struct transaction transaction;
     struct staged_copy copy;
     uint64_t expected_slots; // a proxy's digest of the slots that this node is primary for
-    bool is_challenged;      // to sign `nonce`
     uint8_t nonce[SESSION_NONCE_SIZE];
 
     // Guarded by the store of the session's core.
     LIST_ENTRY(session) peers;
     uint64_t id;
     int64_t created_ms;
-    union endpoint local;
     union endpoint peer;
-    struct session_sample sample;
-    char name[SESSION_MAX_NAME + 1];
-    char library[SESSION_MAX_LIBRARY + 1];
-    char library_version[SESSION_MAX_LIBRARY_VERSION + 1];
-
     // As they were when the session's core last inspected it.
-    struct counter queued_commands;
-    struct counter input_bytes;
-    struct counter output_bytes;
+    uint32_t queued_commands;
+    uint32_t input_bytes;
+    uint32_t output_bytes;
+    // What CLIENT LIST has read, so that the line that it writes is the one that it measured.
+    const struct command *listed_command;
+    uint32_t listed_idle_seconds;
 };
+
+static inline const struct labels *session_labels(const struct session *session)
+{
+    return session->labels != NULL ? session->labels : &no_labels;
+}

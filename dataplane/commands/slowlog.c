@@ -136,7 +136,7 @@ void slowlog_consider(const struct call *call, uint64_t started_ns)
                                    .unix_seconds = call->now_ms / 1000,
                                    .microseconds = (int64_t)microseconds,
                                    .peer = call->session->peer};
-    memcpy(entry->client_name, call->session->name, sizeof(entry->client_name));
+    memcpy(entry->client_name, session_labels(call->session)->name, sizeof(entry->client_name));
     add_arguments(entry, call);
     lock_release(&log->lock);
 }

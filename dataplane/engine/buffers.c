@@ -42,7 +42,7 @@ struct client *buffers_largest_holder(struct core *core)
     struct client *largest = NULL;
     size_t most = 0;
     for (size_t i = 0; i < core->clients_ever_used; i++) {
-        struct client *client = &core->clients[i];
+        struct client *client = core_client(core, i);
         if (client->state != CLIENT_FREE && client->state != CLIENT_RUNNING &&
             client_buffered_bytes(client) > most) {
             largest = client;
@@ -61,7 +61,7 @@ struct client *buffers_over_share(struct core *core)
         struct client *largest;
     } *holdings = memset(core->scratch, 0, TENANT_MAX_COUNT * sizeof(*holdings));
     for (size_t i = 0; i < core->clients_ever_used; i++) {
-        struct client *client = &core->clients[i];
+        struct client *client = core_client(core, i);
         if (client->state == CLIENT_FREE || client->session.is_exempt)
             continue;
         struct holding *holding = &holdings[client->session.tenant];

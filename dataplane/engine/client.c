@@ -70,17 +70,18 @@ static void on_opened(struct stream_handler *handler, struct stream *stream)
     struct byte_queue empty = {.pool = &core->buffers.pool};
     stream->out = empty;
     struct client *client = TAILQ_LAST(&core->unused, client_queue);
+    core->needs_provision = true;
     if (atomic_fetch_add(&core->server->session_count, 1) >= core->server->settings->max_clients ||
-        (client == NULL && core->clients_ever_used == core->client_capacity)) {
+        (client == NULL && core->clients_ever_used == core->client_room)) {
         refuse(core, stream);
         return;
     }
     if (client != NULL)
         TAILQ_REMOVE(&core->unused, client, queue);
-    else
-        client = &core->clients[core->clients_ever_used++];
-    *client =
-        (struct client){.stream = stream, .state = CLIENT_IDLE, .input = empty, .kept = empty};
+    uint32_t number = client != NULL ? client->number : core->clients_ever_used++;
+    client = core_client(core, number);
+    *client = (struct client){
+        .stream = stream, .state = CLIENT_IDLE, .number = number, .input = empty, .kept = empty};
     stream->owner = client;
     if (core->guards)
         core->role->ops->open(core->role, client);
@@ -89,11 +90,13 @@ static void on_opened(struct stream_handler *handler, struct stream *stream)
     client_start_session(core, client);
     session->may_pause = true;
     session->id = atomic_fetch_add(&core->server->last_session_id, 1) + 1;
-    core->transport->ops->endpoints(core->transport, stream, &session->local, &session->peer);
+    struct labels labels = no_labels;
+    core->transport->ops->endpoints(core->transport, stream, &labels.local, &session->peer);
     observe_connection(core, session);
     stores_hold(core, core_home(core));
     // Read again, now that whoever shuts the default user out will find this session.
     session->authenticated = core->server->tenants.is_default_open;
+    labels_change(&core->shared->labels, &session->labels, &labels);
     LIST_INSERT_HEAD(&core->shared->sessions, session, peers);
     stores_release(core);
     counter_add(&core->shared->statistics.total_connections_received, 1);
@@ -110,6 +113,7 @@ static void forget(struct core *core, struct client *client)
     client_set_state(core, client, CLIENT_FREE);
     session_leave_tenant(core->server, &client->session);
     LIST_REMOVE(&client->session, peers);
+    labels_drop(&core->shared->labels, &client->session.labels);
     stores_release(core);
     byte_queue_clear(&client->input);
     byte_queue_clear(&client->kept);
@@ -378,9 +382,10 @@ static void inspect(struct core *core, struct client *client)
     int64_t idle_ms = core->now_ms - (int64_t)counter_read(&client->session.active_ms);
     int64_t timeout = core->server->settings->timeout;
     bool is_wanted = !TAILQ_EMPTY(&core->waiting) && client->state != CLIENT_WAITING;
-    counter_set(&client->session.queued_commands, client->session.transaction.count);
-    counter_set(&client->session.input_bytes, client->input.length);
-    counter_set(&client->session.output_bytes, client->stream->out.length);
+    stores_hold(core, core_home(core));
+    client->session.queued_commands = client->session.transaction.count;
+    client->session.input_bytes = MIN(client->input.length, UINT32_MAX);
+    client->session.output_bytes = MIN(client->stream->out.length, UINT32_MAX);
     // Closing a proxy's link could cross a write, whose outcome would then be unknown.
     bool may_time_out = timeout > 0 && !client->awaits && client->session.peer_kind == PEER_NONE;
     if (client->session.killed || (may_time_out && idle_ms / 1000 >= timeout))
@@ -398,7 +403,7 @@ void clients_inspect(struct core *core)
     bool all = core->shared->has_killed && atomic_exchange(&core->shared->has_killed, false);
     for (size_t left = MIN(core->clients_ever_used, all ? SIZE_MAX : INSPECTED_PER_TICK); left > 0;
          left--) {
-        struct client *client = &core->clients[core->next_inspected++ % core->clients_ever_used];
+        struct client *client = core_client(core, core->next_inspected++ % core->clients_ever_used);
         if (client->state != CLIENT_FREE)
             inspect(core, client);
     }
@@ -414,7 +419,7 @@ void clients_inspect(struct core *core)
 void clients_abort_all(struct core *core)
 {
     for (size_t i = 0; i < core->clients_ever_used; i++) {
-        if (core->clients[i].state != CLIENT_FREE)
-            abort_client(core, &core->clients[i]);
+        if (core_client(core, i)->state != CLIENT_FREE)
+            abort_client(core, core_client(core, i));
     }
 }

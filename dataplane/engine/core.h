@@ -39,7 +39,7 @@ struct division {
 };
 
 struct client {
-    _Alignas(CACHE_LINE) struct stream *stream;
+    struct stream *stream;
     TAILQ_ENTRY(client) queue;
     // Input is here while it is one piece that the transport still holds, and in `input` otherwise.
     struct bytes borrowed;
@@ -55,6 +55,7 @@ struct client {
     bool awaits;              // replies that its role will give, so it is not closed yet
     bool is_throttled;        // its turn found no credit
     bool has_waited;          // in its tenant's line, and is now first
+    uint32_t number;          // its place among the core's clients
     int64_t starved_since_ms; // 0 if it has had a reply since buffers were last short
     struct division division;
     struct byte_queue input;
@@ -68,6 +69,8 @@ struct client {
 };
 
 TAILQ_HEAD(client_queue, client);
+
+#define CLIENTS_PER_PAGE (ARENA_PAGE_SIZE / sizeof(struct client))
 
 // A tenant's rate limit on one core: see throttle.h.
 struct throttle {
@@ -180,7 +183,9 @@ struct core {
     struct client_queue ready;
     struct client_queue waiting;
     struct client_queue unused;
-    struct client *clients;
+    struct client **client_pages;
+    bool needs_provision;
+    size_t client_room; // in those pages
     size_t client_capacity;
     size_t clients_ever_used;
     size_t next_inspected;
@@ -224,6 +229,11 @@ struct engine {
 static inline store_set core_home(const struct core *core)
 {
     return (store_set)1 << core->index;
+}
+
+static inline struct client *core_client(const struct core *core, size_t number)
+{
+    return &core->client_pages[number / CLIENTS_PER_PAGE][number % CLIENTS_PER_PAGE];
 }
 
 static inline struct request_space space_at(char *memory, size_t size)

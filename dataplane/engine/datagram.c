@@ -104,6 +104,7 @@ void datagram_answer(struct core *core, const struct turn *turn, bool whole)
         stores_hold(core, client->session.transaction.stores);
         transaction_reset(core->server, &client->session);
         session_leave_tenant(core->server, &client->session);
+        labels_drop(&core->shared->labels, &client->session.labels);
         client_start_session(core, client);
         client->used_session = false;
         client->broken = false;

@@ -10,12 +10,15 @@
 #include "commands/families.h"
 #include "engine/client.h"
 #include "engine/datagram.h"
+#include "engine/handover.h"
 #include "engine/observe.h"
+#include "engine/provision.h"
 #include "engine/throttle.h"
 
 #define MAP_WAIT_US 100
 // Insight's memory comes out of this.
 #define SMALLEST_STORE ((size_t)10 << 20)
+#define FIRST_SMALL_CHUNKS 256
 // A core has one batch at most in each inbox.
 #define INBOX_SLOTS (2 * SETTINGS_MAX_CORES)
 
@@ -23,7 +26,7 @@
 struct core_layout {
     size_t batches;
     size_t inbox;
-    size_t clients;
+    size_t client_pages;
     size_t small_chunks;
     size_t store;
 };
@@ -38,11 +41,11 @@ static struct core_layout lay_out_core(const struct settings *settings)
 {
     struct core_layout layout = {.batches = sizeof(struct core)};
     layout.inbox = layout.batches + settings->cores.count * sizeof(struct batch);
-    layout.clients = layout.inbox + rte_ring_get_memsize(INBOX_SLOTS);
-    layout.small_chunks =
-        layout.clients + engine_clients_per_core(settings) * sizeof(struct client);
-    size_t small_chunks = MAX(engine_clients_per_core(settings) / 8, 256);
-    layout.store = roundup(layout.small_chunks + small_chunks * CHUNK_SMALL_SIZE, ARENA_PAGE_SIZE);
+    layout.client_pages = layout.inbox + rte_ring_get_memsize(INBOX_SLOTS);
+    size_t page_count = howmany(engine_clients_per_core(settings), CLIENTS_PER_PAGE);
+    layout.small_chunks = roundup(layout.client_pages + page_count * sizeof(void *), CACHE_LINE);
+    layout.store = roundup(layout.small_chunks + FIRST_SMALL_CHUNKS * (size_t)CHUNK_SMALL_SIZE,
+                           ARENA_PAGE_SIZE);
     return layout;
 }
 
@@ -53,8 +56,9 @@ static size_t shared_region_size(const struct settings *settings)
 
 size_t engine_minimum_budget(const struct settings *settings)
 {
-    return shared_region_size(settings) +
-           settings->cores.count * region_footprint(lay_out_core(settings).store + SMALLEST_STORE);
+    size_t core_size = lay_out_core(settings).store + SMALLEST_STORE +
+                       provision_limit(engine_clients_per_core(settings));
+    return shared_region_size(settings) + settings->cores.count * region_footprint(core_size);
 }
 
 static void core_init(struct engine *engine, unsigned index, char *region,
@@ -70,7 +74,7 @@ static void core_init(struct engine *engine, unsigned index, char *region,
     core->index = index;
     core->call.scratch = core->scratch;
     core->batches = (struct batch *)(region + layout.batches);
-    core->clients = (struct client *)(region + layout.clients);
+    core->client_pages = (struct client **)(region + layout.client_pages);
     core->client_capacity = engine_clients_per_core(server->settings);
 
     struct rte_ring *inbox = engine->gates[index].inbox =
@@ -158,6 +162,10 @@ struct engine *engine_create(struct settings *settings, size_t budget,
         if (region == NULL)
             return fail_to_map(engine, core_size, failure);
         core_init(engine, i, region, transports[i]);
+    }
+    for (unsigned i = 0; i < server->core_count; i++) {
+        provision(engine->cores[i]);
+        stores_release(engine->cores[i]);
     }
     return engine;
 }

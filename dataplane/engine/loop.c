@@ -6,6 +6,7 @@
 #include "engine/engine.h"
 #include "engine/handover.h"
 #include "engine/observe.h"
+#include "engine/provision.h"
 #include "engine/round.h"
 #include "engine/throttle.h"
 
@@ -73,6 +74,7 @@ static void maintain(struct core *core, struct pace *pace)
     if (core->now_ns >= pace->next_chore_ns || core->shared->has_killed) {
         pace->next_chore_ns = core->now_ns + CHORE_NS;
         buffer_supply_trim(&core->buffers);
+        provision(core);
         clients_inspect(core);
         core->starved = false;
         follow_unix_time(pace);
@@ -141,6 +143,10 @@ ALWAYS_INLINE bool take_turn(struct core *core)
     if (core->role != NULL)
         worked |= serve_role(core);
     transport->ops->flush(transport, core->now_ns);
+    if (UNLIKELY(core->needs_provision)) {
+        provision(core);
+        stores_release(core);
+    }
 
     if (pace->store_has_work || core->now_ns >= pace->next_tick_ns || core->shared->has_killed) {
         read_clock(core, pace);

@@ -3,5 +3,5 @@ engine = declare_dependency(
   dependencies: engine_layers,
   link_with: static_library('engine',
     files('buffers.c', 'client.c', 'datagram.c', 'division.c', 'engine.c', 'gather.c', 'handover.c',
-          'loop.c', 'observe.c', 'round.c', 'tenancy.c', 'throttle.c'),
+          'loop.c', 'observe.c', 'provision.c', 'round.c', 'tenancy.c', 'throttle.c'),
     dependencies: engine_layers))

@@ -32,7 +32,8 @@ static inline void observe_datagram(struct session *session, const struct datagr
 
 ALWAYS_INLINE struct sender sender_of(const struct core *core, const struct session *session)
 {
-    return (struct sender){session->peer_hash, session->tenant, &session->peer, session->name,
+    return (struct sender){session->peer_hash, session->tenant, &session->peer,
+                           session_labels(session)->name,
                            core->server->tenants.all[session->tenant].spec.name};
 }
 

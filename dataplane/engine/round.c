@@ -121,6 +121,7 @@ static NEVER_INLINE enum step run_on_session(struct core *core, struct client *c
     unsigned flags = command ? command->flags : 0;
     store_set stores = 0;
     client->used_session = true;
+    core->needs_provision = true; // it may take labels
     if (command == NULL && core->role != NULL && core->role->ops->run_unknown != NULL &&
         core->role->ops->run_unknown(core->role, client, request))
         return STEP_DONE;

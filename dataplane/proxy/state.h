@@ -265,7 +265,7 @@ struct proxy_core {
 
 static inline struct caller *caller_of(const struct proxy_core *self, const struct client *client)
 {
-    return &self->callers[client - self->role.core->clients];
+    return &self->callers[client->number];
 }
 
 // Has the caller looked at before the next flush.

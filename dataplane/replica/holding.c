@@ -41,7 +41,7 @@ void hold_depend(struct hold *hold, const struct shard *shard, const struct slot
 
 void holding_open(struct core_role *role, struct client *client)
 {
-    struct hold *hold = &shard_of_role(role)->holds[client - role->core->clients];
+    struct hold *hold = &shard_of_role(role)->holds[client->number];
     *hold = (struct hold){
         .client = client, .core = role->core, .transaction_slot = NO_SLOT, .parked_slot = NO_SLOT};
     client->role_state = hold;

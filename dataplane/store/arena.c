@@ -219,6 +219,12 @@ void *arena_lend_page(struct arena *arena)
     return page;
 }
 
+void *arena_give_page(struct arena *arena)
+{
+    arena->given_page_count++;
+    return arena_lend_page(arena);
+}
+
 void arena_return_page(struct arena *arena, void *page)
 {
     arena->lent_page_count--;

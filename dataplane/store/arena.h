@@ -65,6 +65,7 @@ struct arena {
     uint32_t fresh_page; // from here on, pages are free unless lent
     uint32_t free_list;
     uint32_t lent_page_count;
+    uint32_t given_page_count; // those of them that will not come back
     struct arena_account *account;
     LIST_HEAD(, arena_account) littered; // those with garbage
     size_t used_bytes;
@@ -146,6 +147,14 @@ void arena_free(struct arena *arena, void *piece);
 // Whole pages for other uses, which compaction leaves alone. Reserve them first.
 void *arena_lend_page(struct arena *arena);
 void arena_return_page(struct arena *arena, void *page);
+void *arena_give_page(struct arena *arena);
+
+// What values and buffers can use.
+static inline uint64_t arena_capacity(const struct arena *arena)
+{
+    return (uint64_t)(arena->page_count - arena->first_page - arena->given_page_count) *
+           ARENA_PAGE_SIZE;
+}
 
 // Told of each piece after it is copied, to mend what points at it.
 typedef void arena_mover(void *context, enum arena_family family, void *from, void *to);

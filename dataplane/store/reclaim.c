@@ -95,8 +95,8 @@ static size_t guarded_bytes(const struct store *store, size_t bytes)
 {
     const struct arena *arena = &store->arena;
     size_t claimed = store->limited_count > 0 ? store_claimed_bytes(store) : 0;
-    size_t unclaimed =
-        arena->used_bytes - claimed + (size_t)arena->lent_page_count * ARENA_PAGE_SIZE + bytes;
+    size_t buffer_pages = arena->lent_page_count - arena->given_page_count;
+    size_t unclaimed = arena->used_bytes - claimed + buffer_pages * ARENA_PAGE_SIZE + bytes;
     size_t allowed = (size_t)arena->page_count * ARENA_PAGE_SIZE / UNCLAIMED_SHARE;
     return unclaimed > MAX(allowed, LEAST_UNCLAIMED) ? claimed : 0;
 }

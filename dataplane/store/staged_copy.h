@@ -14,8 +14,8 @@ struct staged_copy {
     struct keyspace *target;
     uint64_t hash;
     uint32_t version;
-    uint64_t source_flush_count;
-    uint64_t target_flush_count;
+    uint32_t source_flush_count;
+    uint32_t target_flush_count;
 };
 
 // Whether the value is large, and the target a different store that is not staging another.

@@ -40,7 +40,7 @@ struct keyspace {
     struct quota_share quota;
     struct arena_account account;
     size_t expiring_count;
-    uint64_t flush_count;
+    uint32_t flush_count;
     uint64_t eviction_hand;
     uint64_t expiry_hand;
 };
