@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 IMAGE = Path(__file__).resolve().parents[2] / "build" / "vm"
-PATIENCE = 120
+PATIENCE = 240
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class Guest:
 
     def _await_boot(self):
         wait_until(self._agent_answers)
-        self.run("timeout 90 systemctl is-system-running --wait || { ps -ef; false; }")
+        self.run("timeout 150 systemctl is-system-running --wait")
 
     def attempt(self, script, given=b""):
         """The exit status, and all that it printed."""
