@@ -10,8 +10,8 @@ static void entry_release(struct snapshot_entry *entry)
     if (entry->parsed != NULL)
         entry->free_parsed(entry->parsed);
     // The analyzer does not see that `change` moves a released entry out of the array.
-    free(entry->key); // NOLINT(clang-analyzer-unix.Malloc)
-    free((char *)entry->value.data);
+    free(entry->key);                // NOLINT(clang-analyzer-unix.Malloc)
+    free((char *)entry->value.data); // NOLINT(clang-analyzer-unix.Malloc)
 }
 
 void snapshot_clear(struct snapshot *snapshot)
