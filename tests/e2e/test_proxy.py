@@ -27,8 +27,8 @@ TRANSACTION_WORDS = b"multi", b"exec", b"discard", b"unwatch"
 def boxes():
     with Boxes() as boxes:
         for cores in (1, 2, 1):
-            boxes.start_node(cores=cores)
-        boxes.start_proxy(cores=2, memory="192mb")
+            boxes.start_node(cores=cores, memory="256mb")
+        boxes.start_proxy(cores=2, memory="256mb")
         boxes.deal(boxes.nodes)
         yield boxes
 
