@@ -15,6 +15,9 @@
 #define FILLER_COUNT 1000
 // Longer than any deadline of the proxy's.
 #define PATIENCE_NS (30 * NS_PER_SECOND)
+// The other clients hang up after this long, and so keep the healthy nodes busy during a fault.
+#define PATIENT_CLIENTS 2
+#define IMPATIENCE_NS (150 * NS_PER_MS)
 
 static const char padding[FILLER_LENGTH];
 
@@ -234,17 +237,22 @@ static void on_opened(UNUSED struct stream_handler *handler, struct stream *stre
     ((struct sim_client *)stream->owner)->is_open = true;
 }
 
-static void on_failed(UNUSED struct stream_handler *handler, struct stream *stream, int error)
+static void forget_stream(struct sim_client *client)
 {
-    struct sim_client *client = stream->owner;
-    world_trace("a client's connection fails: %s", strerror(error));
-    client->all->error_count++;
     client->stream = NULL;
     client->is_open = false;
     client->operation_count = 0;
     client->input_length = 0;
     client->next_ns = world_now_ns() + world_between_ms(20, 100);
     memset(client->last_ids, 0, sizeof(client->last_ids));
+}
+
+static void on_failed(UNUSED struct stream_handler *handler, struct stream *stream, int error)
+{
+    struct sim_client *client = stream->owner;
+    world_trace("a client's connection fails: %s", strerror(error));
+    client->all->error_count++;
+    forget_stream(client);
 }
 
 static void on_ended(struct stream_handler *handler, struct stream *stream)
@@ -277,9 +285,14 @@ void clients_step(struct clients *clients)
     for (unsigned i = 0; i < CLIENT_COUNT; i++) {
         struct sim_client *client = &clients->each[i];
         if (client->operation_count > 0) {
-            if (world_now_ns() - client->operations->sent_ns > PATIENCE_NS)
+            uint64_t waited_ns = world_now_ns() - client->operations->sent_ns;
+            if (waited_ns > PATIENCE_NS)
                 world_fail("a request for list %u gets no reply", client->operations->list);
             client->next_ns = world_now_ns() + world_between_ms(0, 20);
+            if (waited_ns > IMPATIENCE_NS && i < CLIENT_COUNT - PATIENT_CLIENTS) {
+                transport->ops->abort(transport, client->stream);
+                forget_stream(client);
+            }
         } else if (world_now_ns() < client->next_ns || clients->are_paused) {
             continue;
         } else if (client->stream == NULL) {

@@ -5,7 +5,7 @@
 #include "tests/sim/cluster/history.h"
 
 // One client reads from each node, so that it can catch one that should have stopped serving.
-#define CLIENT_COUNT (NODE_COUNT + 4)
+#define CLIENT_COUNT (NODE_COUNT + 6)
 #define CLIENT_PIPELINE 6
 #define CLIENT_INPUT_SIZE ((size_t)1 << 20)
 #define CLIENT_POOL_SIZE ((size_t)4 << 20)
