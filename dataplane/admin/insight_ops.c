@@ -93,9 +93,9 @@ bool admin_insight_seal(struct admin_call *call)
     for (unsigned i = 0; i < server->core_count; i++) {
         collector_ask(engine->cores[i]->recorder);
         reading->collectors[i] = (struct collector){0};
+        reading->unread_cores |= (store_set)1 << i;
         wake_core(engine->cores[i]);
     }
-    reading->unread_cores = server_all_stores(server);
     int64_t from_ms = reading->sealed_ms != 0 ? reading->sealed_ms : server->started_ms;
     reading->sealed_ms = clock_unix_ms();
     for (unsigned tenant = 0; tenant < server->tenants.numbers_used; tenant++) {

@@ -9,6 +9,7 @@
 #include "engine/client.h"
 #include "engine/division.h"
 #include "engine/handover.h"
+#include "engine/observe.h"
 #include "engine/throttle.h"
 
 // A turn ends after this much input, so that a long pipeline leaves room for other clients.
@@ -39,6 +40,7 @@ struct request *gather_parsed(struct core *core, struct turn *turn,
     request->kind = REQUEST_TO_RUN;
     if (LIKELY(parsed->argc > 0)) {
         route_request(core->server, parsed->argv, parsed->argc, &request->route);
+        observe_prefetch(core, request);
     } else {
         request->route = (struct route){0};
         request->kind = REQUEST_ANSWERED;

@@ -45,6 +45,14 @@ ALWAYS_INLINE bool route_has_one_key(const struct route *route)
     return keys->first > 0 && keys->last == keys->first && keys->count_at == 0;
 }
 
+// Packets and values push the recorder's lines out of the cache between rounds, so they are fetched
+// while the round is gathered.
+ALWAYS_INLINE void observe_prefetch(const struct core *core, const struct request *request)
+{
+    const struct session *session = request->session;
+    recorder_prefetch(core->recorder, session->tenant, session->peer_hash, request->route.hash);
+}
+
 // The slow halves of the functions below.
 void observe_keys(struct core *core, const struct request *request, uint32_t requests,
                   size_t bytes_out, bool is_error);

@@ -143,6 +143,19 @@ ALWAYS_INLINE struct tally_entry *recorder_tally(struct interval *interval,
     return entry;
 }
 
+ALWAYS_INLINE void recorder_prefetch(const struct recorder *recorder, size_t tenant,
+                                     uint64_t sender_hash, uint64_t key_hash)
+{
+    const struct interval *interval = recorder->now;
+    uint64_t salt = interval->tenants[tenant].salt;
+    size_t fine = tenant < recorder->plan.favoured ? tenant : recorder->plan.favoured;
+    size_t place = uniques_register(key_hash ^ salt, UNIQUES_FINE_PRECISION);
+    __builtin_prefetch(&recorder->fine[fine * UNIQUES_FINE_SIZE + place]);
+    __builtin_prefetch(tally_bucket(&interval->keys, key_hash ^ salt));
+    __builtin_prefetch(tally_bucket(&interval->clients, sender_hash ^ salt));
+    __builtin_prefetch(tally_ways(&interval->clients, sender_hash ^ salt));
+}
+
 // Comes before the request's keys. `requests` is 0 for all but one part of a divided command.
 ALWAYS_INLINE void recorder_count_request(struct recorder *recorder, const struct sender *sender,
                                           uint32_t requests, size_t key_uses, size_t bytes_in,
