@@ -6,8 +6,6 @@
 #include "store/reclaim.h"
 
 #define SPARE_PLACES 512
-// A reply holds its small chunk until it is acknowledged, and takes a whole page if none is free.
-#define CLIENTS_PER_SMALL_CHUNK 8
 
 _Static_assert(sizeof(struct client) <= 544, "an idle connection costs 1 KB at most, in all");
 
@@ -17,12 +15,18 @@ static size_t most_labels(size_t clients)
     return clients + 2;
 }
 
+// A reply holds one until it is acknowledged, and takes a whole page if none is free.
+static size_t most_small_chunks(size_t clients)
+{
+    return MAX(clients / 8, MIN(clients, 2048));
+}
+
 size_t provision_limit(size_t clients)
 {
     return ARENA_PAGE_SIZE *
            (howmany(clients, CLIENTS_PER_PAGE) +
             howmany(most_labels(clients), ARENA_PAGE_SIZE / sizeof(struct label_record)) +
-            howmany(clients / CLIENTS_PER_SMALL_CHUNK, ARENA_PAGE_SIZE / CHUNK_SMALL_SIZE));
+            howmany(most_small_chunks(clients), ARENA_PAGE_SIZE / CHUNK_SMALL_SIZE));
 }
 
 static void *take_page(struct core *core)
@@ -55,7 +59,7 @@ void provision(struct core *core)
            (page = take_page(core)) != NULL)
         label_pool_add(labels, page, ARENA_PAGE_SIZE);
     while (chunks->small_count <
-               MIN(chunks->used_small_count + spare, clients / CLIENTS_PER_SMALL_CHUNK) &&
+               MIN(chunks->used_small_count + spare, most_small_chunks(clients)) &&
            (page = take_page(core)) != NULL)
         chunk_pool_add_small(chunks, page, ARENA_PAGE_SIZE);
 }
