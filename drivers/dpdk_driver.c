@@ -190,6 +190,8 @@ static void dpdk_driver_destroy(struct driver *driver)
     if (self->has_eal && !self->port.has_guard)
         eal_stop();
     log_trap_end(&trap, NULL);
+    if (self->has_port && self->port.lost_frames > 0)
+        fprintf(stderr, "shrike: %u packet buffers leaked\n", self->port.lost_frames);
     if (self->has_link)
         private_link_destroy(&self->link);
     free(self);

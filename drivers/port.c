@@ -1,5 +1,6 @@
 #include "drivers/port.h"
 
+#include <limits.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -18,6 +19,7 @@
 #define LINK_WAIT_STEPS 500
 #define LINK_WAIT_STEP_US 10000
 #define FILES_TO_SEARCH 1024
+#define XDP_FILL_FRAMES 2048
 
 static bool port_fail(const struct port_plan *plan, const char *step, int error,
                       struct failure *failure)
@@ -191,6 +193,7 @@ bool port_open(struct port *port, const struct port_plan *plan, struct failure *
     if (port->id == RTE_MAX_ETHPORTS)
         return port_plan_fail_probe(plan, failure);
     port->is_pci = plan->is_pci;
+    port->is_xdp = plan->kind->socket_family == AF_XDP;
     rte_eth_dev_callback_register(port->id, RTE_ETH_EVENT_INTR_RESET, on_loss, port);
     rte_eth_dev_callback_register(port->id, RTE_ETH_EVENT_INTR_RMV, on_loss, port);
     port->numa_node = rte_eal_has_hugepages() ? rte_eth_dev_socket_id(port->id) : SOCKET_ID_ANY;
@@ -202,8 +205,21 @@ bool port_open(struct port *port, const struct port_plan *plan, struct failure *
     return false;
 }
 
+// The most mbufs that the driver may keep after it has closed.
+static unsigned frames_kept(const struct port *port)
+{
+    if (!port->is_xdp)
+        return port->is_pci ? UINT_MAX : 0;
+    // af_xdp never frees its fill ring, nor what waits for a link that is down.
+    if (send(port->input_fd, NULL, 0, MSG_DONTWAIT) < 0)
+        return UINT_MAX;
+    rte_eth_tx_burst(port->id, 0, NULL, 0); // it frees what it has sent
+    return XDP_FILL_FRAMES;
+}
+
 void port_close(struct port *port)
 {
+    unsigned kept = frames_kept(port);
     rte_eth_dev_callback_unregister(port->id, RTE_ETH_EVENT_INTR_RESET, on_loss, port);
     rte_eth_dev_callback_unregister(port->id, RTE_ETH_EVENT_INTR_RMV, on_loss, port);
     if (port->has_guard) {
@@ -214,6 +230,8 @@ void port_close(struct port *port)
     }
     if (port->device != NULL)
         rte_dev_remove(port->device);
+    unsigned in_use = port->pool != NULL ? rte_mempool_in_use_count(port->pool) : 0;
+    port->lost_frames = in_use - MIN(in_use, kept);
     rte_mempool_free(port->pool);
 }
 

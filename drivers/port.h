@@ -28,7 +28,9 @@ struct port {
     bool tx_checksum_offload;
     bool has_guard;
     bool is_pci;
+    bool is_xdp;
     _Atomic bool is_lost; // set by the interrupt thread
+    unsigned lost_frames; // set by port_close: mbufs that nobody gave back
     struct rte_ether_addr mac;
     struct rte_mempool *pool;
     struct rte_device *device;

@@ -2,6 +2,7 @@
 #include "engine/engine.h"
 
 #include <sodium.h>
+#include <stdio.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -203,11 +204,22 @@ void engine_stop(struct engine *engine)
     }
 }
 
+// Every client and stream has ended, so whatever is still out has been lost.
+static void report_leaks(const struct core *core)
+{
+    const struct chunk_pool *pool = &core->buffers.pool;
+    size_t count = pool->used_page_count + pool->used_small_count + core->shared->labels.used;
+    if (count > 0)
+        fprintf(stderr, "shrike: %zu client buffers leaked on core %u\n", count, core->index);
+}
+
 void engine_destroy(struct engine *engine)
 {
     if (engine == NULL)
         return;
-    for (unsigned i = 0; i < engine->server.core_count; i++)
+    for (unsigned i = 0; i < engine->server.core_count && engine->cores[i] != NULL; i++) {
+        report_leaks(engine->cores[i]);
         region_unmap(engine->cores[i], engine->core_region_size);
+    }
     region_unmap(engine, engine->shared_region_size);
 }

@@ -117,6 +117,9 @@ class Node:
         self._daemon_command = [CONTROL if word is SHRIKE else word for word in [*command, *flags]]
         self.daemon = None
         self._clients = []
+        # The peers of any other node may be in another namespace, or not the kernel's.
+        self._can_count_peers = not any(str(word).startswith(("--device", "--etcd", "--config"))
+                                        for word in flags)
         self._log = tempfile.TemporaryFile("w+", errors="replace")
         self.process = subprocess.Popen([str(word) for word in [*command, *flags]], text=True,
                                         stdout=subprocess.PIPE, stderr=self._log)
@@ -186,7 +189,8 @@ class Node:
         return connection
 
     def stop(self, how=signal.SIGTERM):
-        """Fails unless the node exits with 0 and has printed no error."""
+        """Fails unless the node has let go of every closed connection, exits with 0, and has
+        printed no error. As it exits, it reports any mbuf or buffer that it has lost."""
         if self._log.closed:
             if self.daemon:
                 self.daemon.stop()
@@ -195,6 +199,8 @@ class Node:
         try:
             if self.daemon:
                 self.daemon.stop()
+            if self._can_count_peers:
+                wait_until(self._has_no_stray_connection)
             self.process.send_signal(how)
             self.process.wait(PATIENCE)
         finally:
@@ -211,6 +217,16 @@ class Node:
         with self._log:
             self._log.seek(0)
             return self._log.read()
+
+    def _has_no_stray_connection(self):
+        """Whether it has no more connections than the kernel has sockets that lead to it."""
+        try:
+            count = self.ask("counters")[0]["network"]["tcp_connections"]
+        except (FileNotFoundError, ConnectionRefusedError):  # it has no admin socket
+            return True
+        return count == 0 or count <= len(run(
+            "ss", "--tcp", "--no-header", "--numeric", "exclude", "time-wait", "exclude",
+            "listening", "dport", "=", f":{self.port}").splitlines())
 
     def _close_clients(self):
         while self._clients:
