@@ -1,10 +1,8 @@
 """The DPDK ports and the network stack, against the Linux kernel."""
 
-import contextlib
 import os
 import random
 import socket
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -14,41 +12,24 @@ from scapy.layers.l2 import ARP, Dot1Q, Ether
 from scapy.packet import Raw
 from scapy.sendrecv import srp1
 
+import links
 from harness import WITHOUT_XDP, run, wait_until
+from links import AF_PACKET, FAR, FAR_MAC, NEAR, NEAR_MAC, distant_host, firewall, ip
 
-NEAR, FAR = "10.0.0.1", "10.0.0.2"
-NEAR_MAC, FAR_MAC = "02:00:00:00:00:01", "02:00:00:00:00:02"
-AF_PACKET = "net_af_packet0,iface=far"
 VALUE = random.Random(1).randbytes(1 << 20)
-
-
-def ip(words):
-    return run("ip", *words.split())
 
 
 @pytest.fixture
 def cable():
-    """A veth pair: `near` is the kernel's end, and `far` is for a node."""
-    ip(f"link add near address {NEAR_MAC} type veth peer far address {FAR_MAC}")
-    ip("link set far arp off up")
-    ip(f"address add {NEAR}/24 dev near")
-    ip("link set near up")
-    run("ethtool", "-K", "near", "tx", "off")
-    conf.ifaces.reload()
-    yield
-    ip("link del near")
+    with links.cable():
+        conf.ifaces.reload()
+        yield
 
 
 @pytest.fixture
 def start_device(cable, start_node):
     return lambda device, *flags, **options: start_node(
         "--device", device, "--address", f"{FAR}/24", "--no-auth", *flags, **options)
-
-
-@pytest.fixture
-def firewall():
-    yield lambda rules: run("nft", "-f", "-", input=rules)
-    run("nft", "flush", "ruleset")
 
 
 def exchange(node, connections=8, value=VALUE):
@@ -170,51 +151,30 @@ def test_a_vlan(start_device, cores):
     assert ask(ethernet / Dot1Q(vlan=8), question, 0.1) is None
 
 
-@contextlib.contextmanager
-def distant_host():
-    """A host at 10.0.1.2, which this namespace routes to. Yields the words that run a command."""
-    with subprocess.Popen(["unshare", "--net", "sh", "-c", "echo; read _"], stdin=subprocess.PIPE,
-                          stdout=subprocess.PIPE) as holder:
-        holder.stdout.readline()
-        enter = ["nsenter", "--net", "--target", str(holder.pid)]
-        ip(f"link add router type veth peer host netns {holder.pid}")
-        try:
-            for words in ["address add 10.0.1.2/24 dev host", "link set host up",
-                          "route add 10.0.0.0/24 via 10.0.1.1"]:
-                run(*enter, "ip", *words.split())
-            ip("address add 10.0.1.1/24 dev router")
-            ip("link set router up")
-            for name in ["near", "router"]:
-                Path(f"/proc/sys/net/ipv4/conf/{name}/forwarding").write_text("1")
-            yield enter
-        finally:
-            ip("link del router")
-
-
 @pytest.mark.parametrize("cores", [1, 2])
 def test_a_gateway_and_a_narrow_path(start_device, cores):
     client = start_device(AF_PACKET, "--gateway", NEAR, cores=cores).client()
     value = "x" * 100_000
     client.set("key", value)
-    with distant_host() as enter:
-        assert run(*enter, "redis-cli", "-h", FAR, "get", "key") == value + "\n"
+    with distant_host() as host:
+        def fetch():
+            with host.inside():
+                return run("redis-cli", "-h", FAR, "get", "key")
+
+        assert fetch() == value + "\n"
         assert client.info("all")["icmp_path_mtu_cuts"] == 0
         ip("route add 10.0.1.2 dev router mtu lock 1000")
-        assert run(*enter, "redis-cli", "-h", FAR, "get", "key") == value + "\n"
+        assert fetch() == value + "\n"
     assert client.info("all")["icmp_path_mtu_cuts"] > 0
 
 
 @pytest.mark.parametrize("cores", [1, 2])
-def test_loss_in_both_directions(start_device, firewall, cores):
+def test_loss_in_both_directions(start_device, cores):
     client = start_device(AF_PACKET, "--gateway", NEAR, cores=cores).client()
     value = VALUE[:500_000].hex()
-    with distant_host() as enter:
-        # So that a drop takes one segment, not a whole train of them.
-        run(*enter, "ip", "link", "set", "host", "gso_max_segs", 1)
-        firewall("table ip lossy { chain router { type filter hook forward priority 0; "
-                 "numgen inc mod 29 7 drop; }; }")
-        assert run(*enter, "redis-cli", "-h", FAR, "-x", "set", "key", input=value) == "OK\n"
-        assert run(*enter, "redis-cli", "-h", FAR, "get", "key") == value + "\n"
+    with distant_host() as host, firewall("forward", "numgen inc mod 29 7 drop"), host.inside():
+        assert run("redis-cli", "-h", FAR, "-x", "set", "key", input=value) == "OK\n"
+        assert run("redis-cli", "-h", FAR, "get", "key") == value + "\n"
     info = client.info("all")
     assert info["tcp_retransmits"] > 0 and info["tcp_out_of_order"] > 0
 
@@ -238,8 +198,7 @@ def test_bad_frames_are_counted_by_reason(start_device, cores):
         "drop_tcp_checksum": packet() / TCP(dport=6379, chksum=1),
         "drop_tcp_malformed": packet() / TCP(dport=6379, dataofs=15),
     }
-    with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as wire:
-        wire.bind(("near", 0))
+    with links.raw_socket("near") as wire:
         for reason, frame in frames.items():
             before = client.info("all")[reason]
             wire.send(bytes(frame))

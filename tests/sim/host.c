@@ -31,6 +31,10 @@ struct net_config host_config(uint8_t number)
 static uint16_t transmit(void *context, struct rte_mbuf **frames, uint16_t count)
 {
     struct host *host = context;
+    if (host->refusals > 0) {
+        host->refusals--;
+        return 0;
+    }
     count = MIN(count, host->port_room);
     for (unsigned i = 0; i < count; i++)
         host->sent[host->sent_count++] = frames[i];

@@ -17,6 +17,7 @@ struct host {
     void *chunk_memory;
     uint64_t now_ns;
     unsigned port_room; // frames that the port takes at one call
+    unsigned refusals;  // calls at which it takes none
     unsigned sent_count;
     struct rte_mbuf *sent[HOST_FRAMES];
 };

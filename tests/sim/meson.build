@@ -3,7 +3,7 @@ sim = declare_dependency(
   link_with: static_library('sim', files('host.c', 'script.c'), dependencies: [net, cmocka],
                             build_by_default: false))
 
-foreach name : ['frames', 'link', 'tcp']
+foreach name : ['frames', 'link', 'tcp', 'trouble']
   test(name, executable(name + '_test', name + '_test.c', dependencies: sim,
                         build_by_default: false),
        suite: 'sim', timeout: 120)
