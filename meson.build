@@ -26,7 +26,6 @@ libm = meson.get_compiler('c').find_library('m')
 # Folders add their programs here, so that all of them land at the top of the build folder.
 programs = {}
 
-# Each layer may include only those above it in this list.
 subdir('dataplane/base')
 subdir('dataplane/api')
 subdir('dataplane/resp')
@@ -38,10 +37,9 @@ subdir('dataplane/engine')
 subdir('dataplane/peer')
 subdir('dataplane/proxy')
 subdir('dataplane/replica')
-
 subdir('drivers')
 subdir('dataplane/admin')
-programs += {'shrike': {'sources': node_sources, 'dependencies': [admin, drivers, engine, proxy, replica]}}
+subdir('dataplane/main')
 
 subdir('control')
 subdir('scripts/packaging')

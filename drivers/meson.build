@@ -9,5 +9,3 @@ drivers = declare_dependency(
           'port.c', 'port_plan.c', 'private_link.c', 'settings_driver.c', 'sleeper.c', 'socket_driver.c',
           'socket_transport.c', 'system_memory.c'),
     dependencies: driver_layers))
-
-node_sources = files('main.c', 'telemetry.c')

@@ -1,8 +1,8 @@
 // shrikectl insight: a report of the recent traffic, laid out for a terminal.
 #include <time.h>
 
+#include "control/common/figure.h"
 #include "control/ctl/commands.h"
-#include "control/ctl/figure.h"
 #include "control/insight/insight.h"
 
 #define MOST_COLUMNS 10

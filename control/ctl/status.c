@@ -1,5 +1,5 @@
+#include "control/common/figure.h"
 #include "control/ctl/commands.h"
-#include "control/ctl/figure.h"
 
 static void print_process(const char *program, json_t *process)
 {

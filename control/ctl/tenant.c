@@ -1,7 +1,7 @@
 #include <sys/param.h>
 
+#include "control/common/figure.h"
 #include "control/ctl/commands.h"
-#include "control/ctl/figure.h"
 #include "control/ctl/tenant_change.h"
 
 #define CELL_SIZE 64

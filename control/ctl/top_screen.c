@@ -7,7 +7,7 @@
 
 #include "base/bytes.h"
 #include "base/compiler.h"
-#include "control/ctl/figure.h"
+#include "control/common/figure.h"
 
 #define GAP 2
 #define LEAST_NAME_WIDTH 20

@@ -6,6 +6,7 @@
 #include "api/message.h"
 #include "api/runtime.h"
 #include "api/settings.h"
+#include "control/common/allocate.h"
 
 struct control {
     struct event_base *events;
@@ -14,6 +15,7 @@ struct control {
     char **argv; // that `settings` came from
     int64_t started_ms;
     struct tenant_storage *tenant_storage;
+    const char *http_url; // as in "http://127.0.0.1:9479/"; NULL if the server is off
 
     // Each part's own state.
     struct dataplane *dataplane;
@@ -61,5 +63,3 @@ typedef void reply_handler(void *context, const struct message *reply);
 
 // A line on standard error, for what no request is there to hear.
 void control_log(const char *format, ...) PRINTF_LIKE(1);
-// Zeroed. The daemon ends if the system has no memory.
-void *control_allocate(size_t size);

@@ -4,7 +4,6 @@
 #include "control/daemon/config.h"
 #include "control/daemon/dataplane.h"
 #include "control/daemon/ops.h"
-#include "control/web/web.h"
 
 static void on_status(void *context, const struct message *reply)
 {
@@ -19,7 +18,7 @@ static void on_status(void *context, const struct message *reply)
                       SHRIKE_VERSION, "pid", getpid(), "uptime_seconds",
                       (clock_unix_ms() - control->started_ms) / 1000));
         json_object_update_new(reply->body,
-                               json_pack("{s:s?, s:b}", "http", web_url(control), "in_cluster",
+                               json_pack("{s:s?, s:b}", "http", control->http_url, "in_cluster",
                                          settings_in_cluster(control->settings)));
     }
     exchange_relay(exchange, reply);

@@ -3,7 +3,8 @@
 #include <sodium.h>
 #include <stdlib.h>
 
-#include "control/daemon/control.h"
+#include "base/compiler.h"
+#include "control/common/allocate.h"
 
 json_t *json_base64(struct bytes bytes)
 {

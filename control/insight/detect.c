@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "control/ctl/figure.h"
+#include "control/common/figure.h"
 #include "control/insight/report.h"
 
 // Counts below are for a window of this many seconds.

@@ -5,7 +5,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "control/daemon/control.h"
+#include "base/compiler.h"
+#include "control/common/allocate.h"
 
 // Makes room for one more pointer in an array that doubles.
 static void *grow(void *array, size_t count)

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "control/daemon/control.h"
+#include "base/compiler.h"
 #include "control/insight/digest.h"
 
 #define KEYS_FOR_EACH_TENANT 8

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "control/daemon/control.h"
+#include "control/common/allocate.h"
 #include "control/insight/detect.h"
 
 #define COARSE_STEP 30

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "control/daemon/control.h"
+#include "control/common/allocate.h"
 
 void series_init(struct series *series, int64_t step, int64_t seconds)
 {

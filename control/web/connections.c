@@ -4,8 +4,10 @@
 #include <sys/socket.h>
 
 #include <event2/bufferevent.h>
+#include <event2/event.h>
 
-#include "control/daemon/control.h"
+#include "base/compiler.h"
+#include "control/common/allocate.h"
 
 // What a client may send ahead of the request that is being answered.
 #define MAX_UNREAD (32 << 10)

@@ -1,5 +1,4 @@
-#include "control/web/web.h"
-
+// The daemon's HTTP server: a JSON API, Prometheus metrics, a health check and the page.
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/queue.h>
@@ -216,6 +215,7 @@ static bool web_start(struct control *control, struct failure *failure)
     getsockname(evconnlistener_get_fd(listener), &endpoint.any, &(socklen_t){sizeof(endpoint)});
     endpoint_format(&endpoint, address);
     snprintf(web->url, sizeof(web->url), "http://%s/", address);
+    control->http_url = web->url;
     return true;
 }
 
@@ -231,11 +231,7 @@ static void web_stop(struct control *control)
     evhttp_free(web->http);
     free(web);
     control->web = NULL;
-}
-
-const char *web_url(const struct control *control)
-{
-    return control->web != NULL ? control->web->url : NULL;
+    control->http_url = NULL;
 }
 
 const struct control_module web_module = {.start = web_start, .stop = web_stop};

@@ -12,6 +12,6 @@ programs += {'shrike-gen': {
 
 planner_model = declare_dependency(
   dependencies: planner,
-  link_with: static_library('planner_model', '../unit/planner_model.c', dependencies: planner,
+  link_with: static_library('planner_model', 'planner_model.c', dependencies: planner,
                             build_by_default: false))
 executable('planning', 'planning.c', dependencies: planner_model, build_by_default: false)

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/decimal.h"
-#include "tests/unit/planner_model.h"
+#include "tests/bench/planner_model.h"
 
 #define DOMAINS 50
 

@@ -6,7 +6,7 @@
 
 #include "base/decimal.h"
 #include "base/random.h"
-#include "control/daemon/control.h"
+#include "control/common/allocate.h"
 #include "control/insight/cluster_report.h"
 #include "insight/collector.h"
 #include "store/index.h"

@@ -8,7 +8,7 @@
 
 #include "api/cluster_encoding.h"
 #include "base/random.h"
-#include "tests/unit/planner_model.h"
+#include "tests/bench/planner_model.h"
 
 static bool holds(const struct cluster_map *map, unsigned slot, unsigned node)
 {

@@ -1,6 +1,8 @@
+#include "control/common/allocate.h"
+
 #include <stdlib.h>
 
-#include "control/daemon/control.h"
+#include "base/compiler.h"
 
 void *control_allocate(size_t size)
 {

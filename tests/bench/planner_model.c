@@ -1,4 +1,4 @@
-#include "tests/unit/planner_model.h"
+#include "tests/bench/planner_model.h"
 
 #include <stdio.h>
 #include <stdlib.h>

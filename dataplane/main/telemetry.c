@@ -1,4 +1,4 @@
-#include "drivers/telemetry.h"
+#include "main/telemetry.h"
 
 #include <pthread.h>
 

@@ -8,10 +8,10 @@
 #include "api/configuration.h"
 #include "drivers/settings_driver.h"
 #include "drivers/system_memory.h"
-#include "drivers/telemetry.h"
 #include "engine/core.h"
 #include "engine/engine.h"
 #include "engine/tenancy.h"
+#include "main/telemetry.h"
 #include "proxy/proxy.h"
 #include "replica/replica.h"
 

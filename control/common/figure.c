@@ -1,4 +1,4 @@
-#include "control/ctl/figure.h"
+#include "control/common/figure.h"
 
 static const struct {
     double base;
