@@ -70,11 +70,6 @@ const struct cluster_map *cluster_current_map(struct cluster *cluster)
     return state.map;
 }
 
-const char *cluster_own_name(const struct cluster *cluster)
-{
-    return cluster->own.member.name;
-}
-
 static bool cluster_start(struct control *control, struct failure *failure)
 {
     if (!settings_in_cluster(control->settings))

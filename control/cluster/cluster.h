@@ -10,8 +10,6 @@ struct cluster;
 
 // The latest map, until the loop next turns. NULL before the first.
 const struct cluster_map *cluster_current_map(struct cluster *cluster);
-// This box's name. Empty until the dataplane has first answered.
-const char *cluster_own_name(const struct cluster *cluster);
 
 // Returns this box's answer to `question`, in memory that the caller frees.
 typedef struct bytes summary_source(void *context, json_t *question);

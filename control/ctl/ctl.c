@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <stdarg.h>
 
 #include "api/runtime.h"
@@ -58,18 +57,6 @@ enum ctl_exit ctl_ask_with(struct ctl *ctl, json_t *request, struct bytes attach
     return code == CTL_OK ? ctl_receive(ctl) : code;
 }
 
-bool ctl_has_more(const struct ctl *ctl)
-{
-    return json_is_true(json_object_get(ctl->reply.body, "more"));
-}
-
-enum ctl_exit ctl_next(struct ctl *ctl)
-{
-    while (poll(&(struct pollfd){ctl->socket, POLLIN, 0}, 1, -1) < 0)
-        continue;
-    return ctl_receive(ctl);
-}
-
 enum ctl_exit ctl_show(struct ctl *ctl, json_t *request, void (*print)(json_t *reply))
 {
     enum ctl_exit code = ctl_ask(ctl, request);
@@ -80,10 +67,7 @@ enum ctl_exit ctl_show(struct ctl *ctl, json_t *request, void (*print)(json_t *r
 
 void ctl_print_json(json_t *body)
 {
-    json_t *shown = json_copy(body);
-    json_object_del(shown, "more");
-    json_dumpf(shown, stdout, JSON_REAL_PRECISION(12));
-    json_decref(shown);
+    json_dumpf(body, stdout, JSON_REAL_PRECISION(12));
     putchar('\n');
     fflush(stdout);
 }

@@ -29,18 +29,14 @@ struct ctl_command {
     enum ctl_exit (*run)(struct ctl *ctl, int argc, char **argv);
 };
 
-// Takes `request`, and waits for the first reply, which it leaves in ctl->reply. Unless it returns
+// Takes `request`, and waits for the reply, which it leaves in ctl->reply. Unless it returns
 // CTL_OK, it has printed why.
 enum ctl_exit ctl_ask(struct ctl *ctl, json_t *request);
 enum ctl_exit ctl_ask_with(struct ctl *ctl, json_t *request, struct bytes attachment);
-// Whether other replies follow the last one.
-bool ctl_has_more(const struct ctl *ctl);
-// Waits for the next one, with no time limit. To wait for other things too, poll ctl->socket first.
-enum ctl_exit ctl_next(struct ctl *ctl);
 // Asks, and prints the reply: as JSON under --json, and otherwise with `print`.
 enum ctl_exit ctl_show(struct ctl *ctl, json_t *request, void (*print)(json_t *reply));
 
-// On one line, without `more`.
+// On one line.
 void ctl_print_json(json_t *body);
 // Prints the cause to standard error, and under --json as {"error": ...} too. Returns `code`.
 enum ctl_exit ctl_fail(struct ctl *ctl, enum ctl_exit code, const char *format, ...) PRINTF_LIKE(3);

@@ -55,15 +55,6 @@ void exchange_reply(struct exchange *exchange, json_t *body)
     json_decref(body);
 }
 
-bool exchange_send(struct exchange *exchange, json_t *body, struct bytes attachment)
-{
-    json_object_set_new(body, "more", json_true());
-    if (exchange->handle != NULL)
-        exchange->handle(exchange->context, &(struct message){body, attachment});
-    json_decref(body);
-    return !exchange_is_abandoned(exchange);
-}
-
 void exchange_fail(struct exchange *exchange, const char *format, ...)
 {
     char text[1024];
@@ -78,9 +69,4 @@ void exchange_forward(struct exchange *exchange)
 {
     dataplane_ask(exchange->control, json_incref(exchange->request.body),
                   exchange->request.attachment, exchange_relay, exchange);
-}
-
-size_t exchange_backlog(const struct exchange *exchange)
-{
-    return exchange->handle && exchange->backlog ? exchange->backlog(exchange->context) : 0;
 }

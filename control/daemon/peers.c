@@ -8,8 +8,6 @@
 
 #define MAX_PEERS 256
 #define READ_AHEAD ((size_t)64 << 10)
-// A peer that leaves this much unread is closed.
-#define MAX_UNSENT (2 * (MESSAGE_MAX_JSON + MESSAGE_MAX_ATTACHMENT))
 
 struct peer {
     LIST_ENTRY(peer) list;
@@ -25,17 +23,11 @@ struct peers {
     unsigned count;
 };
 
-static void peer_abandon(struct peer *peer)
-{
-    if (peer->exchange != NULL)
-        peer->exchange->handle = NULL;
-    peer->exchange = NULL;
-}
-
 static void peer_close(struct peer *peer)
 {
     struct peers *peers = peer->control->peers;
-    peer_abandon(peer);
+    if (peer->exchange != NULL)
+        peer->exchange->handle = NULL;
     LIST_REMOVE(peer, list);
     bufferevent_free(peer->stream);
     message_reader_reset(&peer->reader);
@@ -53,25 +45,15 @@ static void on_reply(void *context, const struct message *reply)
 {
     struct peer *peer = context;
     struct failure failure;
-    if (wire_unsent(peer->stream) > MAX_UNSENT) {
-        peer_abandon(peer);
-        bufferevent_trigger_event(peer->stream, BEV_EVENT_ERROR, BEV_TRIG_DEFER_CALLBACKS);
-    } else if (!wire_write(peer->stream, reply, &failure)) {
+    if (!wire_write(peer->stream, reply, &failure)) {
         struct message error = {.body = message_failure(failure.text)};
         CHECK(wire_write(peer->stream, &error, &failure));
         json_decref(error.body);
-        peer_abandon(peer);
-    } else if (!json_is_true(json_object_get(reply->body, "more"))) {
-        peer->exchange = NULL;
     }
+    peer->exchange = NULL;
 }
 
-static size_t peer_backlog(void *context)
-{
-    return wire_unsent(((struct peer *)context)->stream);
-}
-
-// Called on input, and when all replies have been sent.
+// Called on input, and when the reply has been sent.
 static void peer_advance(struct bufferevent *stream, void *context)
 {
     struct peer *peer = context;
@@ -85,7 +67,6 @@ static void peer_advance(struct bufferevent *stream, void *context)
     if (progress != MESSAGE_WHOLE)
         return;
     peer->exchange = exchange_open(peer->control, request.body, request.attachment, on_reply, peer);
-    peer->exchange->backlog = peer_backlog;
     message_reader_reset(&peer->reader);
     exchange_run(peer->exchange);
 }

@@ -16,8 +16,8 @@ static bool sizes_check(struct message_sizes sizes, struct failure *failure)
            fail_with(failure, "a message's attachment is over %zu bytes", MESSAGE_MAX_ATTACHMENT);
 }
 
-bool message_read_header(const char header[MESSAGE_HEADER_SIZE], struct message_sizes *sizes,
-                         struct failure *failure)
+static bool message_read_header(const char header[MESSAGE_HEADER_SIZE], struct message_sizes *sizes,
+                                struct failure *failure)
 {
     if (memcmp(header, magic, sizeof(magic)) != 0)
         return fail_with(failure, "the peer does not speak this release's control protocol");

@@ -3,7 +3,7 @@
 //   "SHK1" | JSON's length (u32) | attachment's length (u32) | JSON | attachment
 //
 // Lengths are in the machine's byte order. A request names its `op`. A reply that failed has an
-// `error`, and one that others will follow has `"more": true`.
+// `error`.
 #pragma once
 
 #include <jansson.h>
@@ -25,8 +25,6 @@ struct message_sizes {
     size_t attachment;
 };
 
-bool message_read_header(const char header[MESSAGE_HEADER_SIZE], struct message_sizes *sizes,
-                         struct failure *failure);
 // NULL unless `text` is a JSON object.
 json_t *message_read_body(struct bytes text, struct failure *failure);
 // The header and the JSON, for the caller to free. The attachment follows them as it is.

@@ -165,7 +165,8 @@ static bool cpu_range_parse(const char *item, int64_t *first, int64_t *last)
            *last < CPU_SETSIZE;
 }
 
-bool core_list_parse(const char *text, struct core_list *cores, struct failure *failure)
+// Reads 0,1 or 2-5,8.
+static bool core_list_parse(const char *text, struct core_list *cores, struct failure *failure)
 {
     struct core_list list = {0};
     char item[SETTINGS_MAX_VALUE];

@@ -158,5 +158,3 @@ bool settings_read_secret_from(FILE *file, const char *name, char secret[SETTING
 bool cluster_name_is_valid(const char *name);
 // Reads 4096, 512mb, 1.5GB or "1 gb". Units are powers of 1,024.
 bool size_parse(const char *text, uint64_t *size, struct failure *failure);
-// Reads 0,1 or 2-5,8.
-bool core_list_parse(const char *text, struct core_list *cores, struct failure *failure);

@@ -121,7 +121,7 @@ bool tenant_field_parse(const struct setting *field, struct tenant_spec *spec, c
            fail_with(failure, "%s: %s", field->name, cause.text);
 }
 
-struct tenant_spec *tenant_list_find(struct tenant_list *list, const char *name)
+static struct tenant_spec *tenant_list_find(struct tenant_list *list, const char *name)
 {
     for (unsigned i = 0; i < list->count; i++) {
         if (strcmp(list->tenants[i].name, name) == 0)

@@ -15,7 +15,6 @@ const struct setting *tenant_field_find(const char *name, struct failure *failur
 bool tenant_field_parse(const struct setting *field, struct tenant_spec *spec, const char *text,
                         struct failure *failure);
 
-struct tenant_spec *tenant_list_find(struct tenant_list *list, const char *name);
 // A new tenant with no limits, and as yet no password.
 struct tenant_spec *tenant_list_add(struct tenant_list *list, const char *name,
                                     struct failure *failure);

@@ -46,13 +46,3 @@ uint64_t slot_digest(unsigned slot)
     uint16_t number = htole16(slot);
     return XXH3_64bits(&number, sizeof(number));
 }
-
-uint64_t slots_digest(const struct cluster_map *map, uint16_t member)
-{
-    uint64_t digest = 0;
-    for (unsigned slot = 0; slot < SLOT_COUNT; slot++) {
-        if (map->slots[slot].primary == member)
-            digest += slot_digest(slot);
-    }
-    return digest;
-}

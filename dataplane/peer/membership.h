@@ -42,5 +42,3 @@ uint16_t cluster_map_find(const struct cluster_map *map, uint64_t incarnation);
 
 // A set of slots is named by the sum of these, modulo 2^64.
 uint64_t slot_digest(unsigned slot);
-// Of the slots that a member is primary for.
-uint64_t slots_digest(const struct cluster_map *map, uint16_t member);
