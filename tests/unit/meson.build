@@ -24,6 +24,7 @@ unit_tests = {
   'planner': [planner_model],
   'insight': [insight, ledger],
   'socket_transport': [drivers],
+  'capture': [drivers],
 }
 
 foreach name, layers : unit_tests
