@@ -249,9 +249,14 @@ static void discard_trees(const struct algebra *algebra)
 void algebra_store(struct algebra *algebra)
 {
     struct key key = call_key(algebra->call, 1, KEY_WRITE);
-    if (prepare(algebra, &key) && build(algebra, OUTCOME_STORE))
-        draft_store(&algebra->draft, &key, algebra->type);
+    bool is_built = prepare(algebra, &key) && build(algebra, OUTCOME_STORE);
+    struct draft result = algebra->draft;
+    if (is_built)
+        algebra->draft.root = 0;
+    // First, so that they do not count against the quota.
     discard_trees(algebra);
+    if (is_built)
+        draft_store(&result, &key, algebra->type);
 }
 
 static uint8_t *verdicts_of(const struct algebra *algebra)

@@ -1,6 +1,7 @@
 #include "commands/draft.h"
 
 #include "commands/collection_key.h"
+#include "store/quota.h"
 
 // More than a short element can take, even if it changes the encoding. Saves working that out.
 #define AMPLE_FOR_SHORT_PUT ((size_t)1 << 20)
@@ -49,8 +50,24 @@ bool draft_reserve_member(struct draft *draft, size_t name_length)
         draft, tree_room(&draft->store->arena, draft->root, tree_load_of(name_length, 0)));
 }
 
+// Only now is the result's size known. Where keys are not evicted, an excess would stay.
+static bool fits_quota(const struct draft *draft, const struct key *key)
+{
+    struct keyspace *keyspace = key->keyspace;
+    if (keyspace->quota.limit == 0 || draft->root == 0 || draft->call->server->settings->evict ||
+        quota_holds(keyspace, 0))
+        return true;
+    return key->entry != NULL && quota_holds(keyspace, store_entry_size(key->store, key->entry));
+}
+
 void draft_store(struct draft *draft, struct key *key, enum value_type type)
 {
+    if (!fits_quota(draft, key)) {
+        draft->call->server->tenants.all[key->keyspace->tenant].refused++;
+        abandon(draft);
+        call_fail(draft->call, ERROR_NO_MEMORY);
+        return;
+    }
     struct arena *arena = &draft->store->arena;
     struct collection collection = draft_collection(draft, type);
     reply_integer(&draft->call->reply, (int64_t)collection_count(&collection));

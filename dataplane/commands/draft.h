@@ -39,5 +39,5 @@ bool draft_reserve_put(struct draft *draft, const struct collection *collection,
 // To put one member in the draft, a sorted set that is not finished.
 bool draft_reserve_member(struct draft *draft, size_t name_length);
 
-// Replaces the key, and replies with the count.
+// Replaces the key, and replies with the count; or with OOM, if the tenant's quota has no room.
 void draft_store(struct draft *draft, struct key *key, enum value_type type);

@@ -117,6 +117,16 @@ static enum eviction shrink(struct keyspace *keyspace, size_t bytes, size_t grow
     return keyspace_evict(keyspace, bytes, is_over_alone ? 0 : least_coldness(keyspace));
 }
 
+bool quota_holds(struct keyspace *keyspace, size_t leaving)
+{
+    while (quota_used(keyspace) > keyspace->quota.limit + leaving) {
+        if (keyspace->account.garbage == 0)
+            return awaits_purge(keyspace);
+        node_collect(&keyspace->store->arena, &keyspace->account, NODES_PER_SLICE);
+    }
+    return true;
+}
+
 bool quota_make_room(struct keyspace *keyspace, size_t growth, bool replaces, bool may_evict)
 {
     uint64_t limit = keyspace->quota.limit;

@@ -22,6 +22,8 @@ static inline bool quota_allows(struct keyspace *keyspace, size_t growth)
            quota_review(keyspace, growth);
 }
 
+// Whether the tenant will be within its quota once `leaving` bytes have gone. Evicts nothing.
+bool quota_holds(struct keyspace *keyspace, size_t leaving);
 // Evicts the tenant's own keys, if allowed, for one such write. False if it must be refused.
 // With `replaces`, the write may well take the place of the pinned keys.
 bool quota_make_room(struct keyspace *keyspace, size_t growth, bool replaces, bool may_evict);

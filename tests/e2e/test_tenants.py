@@ -175,6 +175,17 @@ def test_a_quota_refuses_writes_under_noeviction(node, operator):
     assert a.call("DEL", *(f"{{k0}}{i}" for i in range(9)), *(f"k{i}" for i in range(50))) == 50
     assert set(fill(a, 20, prefix="new")) == {"OK"}
 
+    # These learn how large their result is only as they make it.
+    a.call("FLUSHALL")
+    for first in range(0, 3000, 500):
+        a.call("ZADD", "z", *(word for i in range(first, first + 500) for word in (i, f"{i:0100}")))
+    assert MB / 2 < number(a, "used_memory") < MB
+    for command in ["ZUNIONSTORE", "copy", 2, "z", "z"], ["ZRANGESTORE", "copy", "z", 0, -1]:
+        assert a.call(*command).startswith("OOM") and a.call("EXISTS", "copy") == 0
+    assert a.pipeline(["ZRANGESTORE", "copy", "z", 0, 99], ["ZUNIONSTORE", "z", 2, "z", "copy"],
+                      ) == [100, 3000]
+    wait_until(lambda: number(a, "used_memory") < MB)
+
 
 @pytest.mark.parametrize("commands", [
     [["GET", "k"]] * 300, [["MULTI"], *[["GET", "k"]] * 298, ["EXEC"]],
