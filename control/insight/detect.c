@@ -60,12 +60,22 @@ static struct phrase client_phrase(const json_t *client)
     return phrase;
 }
 
+// A quote in the key is escaped, so that the key cannot pass for the rest of the sentence.
 static struct phrase key_phrase(const json_t *row)
 {
     struct phrase phrase;
-    snprintf(phrase.text, sizeof(phrase.text), "\"%s%s\"", text_of(row, "key"),
-             json_is_true(json_object_get(row, "truncated")) ? "..." : "");
+    char *at = stpcpy(phrase.text, "\"");
+    for (const char *key = text_of(row, "key");
+         *key != '\0' && at <= phrase.text + 4 * SUMMARY_MAX_KEY; key++)
+        at = *key == '"' ? stpcpy(at, "\\x22") : mempcpy(at, key, 1);
+    stpcpy(at, json_is_true(json_object_get(row, "truncated")) ? "...\"" : "\"");
     return phrase;
+}
+
+// Its link carries the requests of many clients, and is not to blame for them.
+static bool is_proxy(const struct item_client *client)
+{
+    return bytes_equal(client->name, BYTES(SUMMARY_PROXY_NAME));
 }
 
 static void raise_finding(const struct scene *scene, const struct account *account,
@@ -95,7 +105,7 @@ static struct phrase blame_client(struct scene *scene, const struct account *acc
             worst = client;
     }
     struct phrase phrase = {""};
-    if (worst != NULL) {
+    if (worst != NULL && !is_proxy(worst->clients)) {
         json_t *row = report_item(worst, &scene->digest.box);
         snprintf(phrase.text, sizeof(phrase.text), " Client %.500s %s the most: %s in %d s.",
                  client_phrase(row).text, verb, COUNT(worst->numbers[by]), scene->seconds);
@@ -113,7 +123,9 @@ static void raise_hot_key(struct scene *scene, const struct item *key, double ne
     json_object_set_new(row, "next_key_requests", integer((uint64_t)next));
     struct phrase sender = {" No client stands out."};
     const struct item_client *client = item_client(key);
-    if (client != NULL)
+    if (client != NULL && is_proxy(client))
+        sender = (struct phrase){" To see its client, ask a proxy or the whole cluster."};
+    else if (client != NULL)
         snprintf(sender.text, sizeof(sender.text), " Client %.500s sent %s of them.",
                  client_phrase(json_object_get(row, "client")).text,
                  SHARE(client->requests, requests));
@@ -129,7 +141,8 @@ static void raise_hot_key(struct scene *scene, const struct item *key, double ne
 static bool is_hammered(const struct scene *scene, const struct item *key)
 {
     const struct item_client *sender = key != NULL ? item_client(key) : NULL;
-    if (sender == NULL || sender->requests < key->numbers[ITEM_REQUESTS] * 4 / 5)
+    if (sender == NULL || is_proxy(sender) ||
+        sender->requests < key->numbers[ITEM_REQUESTS] * 4 / 5)
         return false;
     const struct item *client = digest_client(&scene->digest, key->account, sender->address);
     return client != NULL && sender->requests >= client->numbers[ITEM_REQUESTS] / 2 &&
@@ -307,8 +320,11 @@ static void detect_limits(struct scene *scene, const struct account *account)
     enum summary_counter loss = counters[COUNT_EVICTIONS] > 0 ? COUNT_EVICTIONS : COUNT_ERRORS;
     if (memory > 0 && account->gauges[GAUGE_MEMORY] >= memory / 10 * 9 && counters[loss] > 0)
         raise_limit(scene, account, "memory", memory, loss,
-                    json_sprintf("Tenant %s is at its memory quota of %s: %s of its %s in %d s.",
-                                 account->name, SIZE(memory), COUNT(counters[loss]),
+                    json_sprintf("Tenant %s is at %s %s: %s of its %s in %d s.", account->name,
+                                 scene->ledger->has_quota_shares
+                                     ? "this node's share of its memory quota,"
+                                     : "its memory quota of",
+                                 SIZE(memory), COUNT(counters[loss]),
                                  loss == COUNT_EVICTIONS ? "keys were evicted" : "requests failed",
                                  scene->seconds));
     // A wrong password counts as a refusal too.
@@ -367,17 +383,20 @@ void detect_findings(struct ledger *ledger)
     scene.window = ledger_read(ledger, ledger->latest, WINDOW, &intake, &scene.digest);
     scene.seconds = (int)(scene.window.to - scene.window.from);
     digest_find_top_keys(&scene.digest);
+    // Findings are listed as they are raised, and any number of tenants may be at their limits.
+    for (size_t i = 0; i < ledger->tenant_count; i++)
+        detect_hot_keys(&scene, digest_account(&scene.digest, ledger->tenants[i]->name));
+    detect_large(&scene, SUMMARY_REPLY, FINDING_LARGE_REPLY);
+    detect_large(&scene, SUMMARY_LARGE_KEY, FINDING_LARGE_KEY);
     for (size_t i = 0; i < ledger->tenant_count; i++) {
         const struct tenant_book *book = ledger->tenants[i];
         const struct account *account = digest_account(&scene.digest, book->name);
-        detect_hot_keys(&scene, account);
         detect_spike(&scene, account, &book->by_second);
         detect_misses(&scene, account, &book->by_second);
         detect_errors(&scene, account);
-        detect_limits(&scene, account);
         detect_churn(&scene, account, &book->by_second);
     }
-    detect_large(&scene, SUMMARY_REPLY, FINDING_LARGE_REPLY);
-    detect_large(&scene, SUMMARY_LARGE_KEY, FINDING_LARGE_KEY);
+    for (size_t i = 0; i < ledger->tenant_count; i++)
+        detect_limits(&scene, digest_account(&scene.digest, ledger->tenants[i]->name));
     digest_clear(&scene.digest);
 }

@@ -42,6 +42,20 @@ static bool goes_on(const struct finding *old, const struct finding *finding)
            json_equal(old->tenant, finding->tenant) && json_equal(old->subject, finding->subject);
 }
 
+// The oldest of the commonest kind, so that many tenants at their limits do not hide a hot key.
+static size_t most_expendable(const struct findings *findings)
+{
+    size_t counts[FINDING_KIND_COUNT] = {0};
+    for (size_t i = 0; i < findings->count; i++)
+        counts[findings->all[i].kind]++;
+    size_t place = 0;
+    for (size_t i = 1; i < findings->count; i++) {
+        if (counts[findings->all[i].kind] > counts[findings->all[place].kind])
+            place = i;
+    }
+    return place;
+}
+
 void findings_raise(struct findings *findings, struct finding finding, int64_t now)
 {
     finding.since = finding.until = finding.worded = now;
@@ -59,7 +73,7 @@ void findings_raise(struct findings *findings, struct finding finding, int64_t n
             release(&old);
         }
     } else if (findings->count == FINDINGS_CAPACITY) {
-        struct finding oldest = take_out(findings, 0);
+        struct finding oldest = take_out(findings, most_expendable(findings));
         release(&oldest);
     }
     findings->all[findings->count++] = finding;

@@ -27,6 +27,7 @@ struct ledger {
     size_t tenant_count;
     struct tenant_book *tenants[TENANT_MAX_COUNT]; // those that exist now, in order of name
     struct findings findings;
+    bool has_quota_shares; // as a cluster's node has
 };
 
 struct ledger *ledger_create(void);

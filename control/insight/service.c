@@ -226,6 +226,7 @@ static bool start(struct control *control, UNUSED struct failure *failure)
     struct insight *insight = control->insight = control_allocate(sizeof(*insight));
     insight->control = control;
     insight->ledger = ledger_create();
+    insight->ledger->has_quota_shares = control->cluster != NULL;
     insight->pages = evbuffer_new();
     CHECK(insight->pages != NULL);
     insight->timer = timer_new(control, on_timer, insight);

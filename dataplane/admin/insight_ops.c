@@ -58,6 +58,7 @@ static void write_usage(const struct server *server, unsigned tenant, struct cou
             record.numbers[COUNT_CONNECTIONS_REFUSED] +=
                 counter_read(&statistics->rejected_connections);
         }
+        opened -= MIN(opened, server->tenants.logins_of_removed);
         for (unsigned other = 1; other < server->tenants.numbers_used; other++)
             opened -= MIN(opened, server->tenants.all[other].logins);
         record.numbers[COUNT_CONNECTIONS_OPENED] = opened;

@@ -13,6 +13,8 @@
 // Longer keys are known by this much of their start, and a fingerprint.
 #define SUMMARY_MAX_KEY 112
 #define SUMMARY_MAX_CLIENT_NAME 87
+// What a node calls a proxy's link. No client can take a name with a space.
+#define SUMMARY_PROXY_NAME "a proxy"
 
 enum summary_kind {
     SUMMARY_COUNTERS,  // enum summary_counter

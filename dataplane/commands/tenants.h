@@ -45,6 +45,7 @@ struct tenant_table {
     unsigned quota_slots;               // of SLOT_COUNT: this node's share of each quota
     _Atomic bool is_default_open;       // to a session that has given no password
     struct key_totals of_removed;
+    uint64_t logins_of_removed;
     struct tenant all[TENANT_MAX_COUNT];
 };
 
@@ -68,6 +69,8 @@ void tenants_init(struct server *server);
 // With no password of its own, the default user is open only by --no-auth, or on a node that has
 // no tenants and that other machines cannot reach.
 bool default_may_be_open(const struct settings *settings, unsigned tenant_count);
+// Whether it is neither open nor has a password, so that only tenants can log in.
+bool default_is_shut(const struct server *server);
 
 // A tenant's number, `default`'s too, or TENANT_NONE. Hold any store, or the table's lock.
 unsigned tenant_find(const struct tenant_table *table, struct bytes name);

@@ -33,7 +33,8 @@ static inline void observe_datagram(struct session *session, const struct datagr
 ALWAYS_INLINE struct sender sender_of(const struct core *core, const struct session *session)
 {
     return (struct sender){session->peer_hash, session->tenant, &session->peer,
-                           session_labels(session)->name,
+                           session->peer_kind == PEER_NONE ? session_labels(session)->name
+                                                           : SUMMARY_PROXY_NAME,
                            core->server->tenants.all[session->tenant].spec.name};
 }
 

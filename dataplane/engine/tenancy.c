@@ -109,6 +109,7 @@ static void erase(struct engine *engine, unsigned number)
     server->tenants.of_removed.misses += usage.misses;
     server->tenants.of_removed.expired += usage.expired;
     server->tenants.of_removed.evicted += usage.evicted;
+    server->tenants.logins_of_removed += usage.logins;
     for (unsigned core = 0; core < server->core_count; core++)
         server->stores[core]->keyspaces[number].totals = (struct keyspace_totals){0};
     tenant->logins = tenant->throttled = tenant->refused = tenant->refused_logins = 0;

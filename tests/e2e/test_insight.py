@@ -127,26 +127,38 @@ def test_every_command_counts_once_and_no_value_shows(start_node):
 def test_trouble_is_put_in_words(start_node):
     node = start_node(transport="listen", control=True)
     bulky = add_tenant(node, "bulky")()
-    limited = add_tenant(node, "limited", "--rate", "500")()
+    limited = add_tenant(node, "limited", "--rate", "1000")()
     for _ in range(40):
-        bulky.rpush("long", *["x" * 100] * 500)
-    bulky.lrange("long", 0, -1)
+        bulky.rpush('"long', *["x" * 100] * 500)
+    bulky.lrange('"long', 0, -1)
     pipeline = bulky.pipeline(transaction=False)
     for _ in range(150):
-        pipeline.incr("long")
+        pipeline.incr('"long')
     pipeline.execute(raise_on_error=False)
     send_gets(bulky, range(1500))
-    send_gets(limited, range(700))
+    send_gets(limited, range(200))
     for _ in range(250):
         node.connect().close()
 
     kinds = {"large_key", "large_reply", "errors", "misses", "tenant_limit", "churn"}
     found = findings(report_when(node, lambda report: kinds <= set(findings(report))))
-    assert abs(found["large_key"]["evidence"]["bytes"] / bulky.memory_usage("long") - 1) < 0.15
+    assert abs(found["large_key"]["evidence"]["bytes"] / bulky.memory_usage('"long') - 1) < 0.15
     assert "lrange" in found["large_reply"]["text"] and found["errors"]["tenant"] == "bulky"
     assert found["tenant_limit"]["tenant"] == "limited"
     assert found["churn"]["evidence"]["host"]["address"] == "127.0.0.1"
+    assert found["large_key"]["text"].startswith(r'Key "\x22long" of')
+    node.kill()  # and its keys are no more
+    report_when(node, lambda report: report["largest_keys"] == [])
+
+
+def test_the_logins_of_a_removed_tenant_stay_its_own(start_node):
+    node = start_node("--no-auth", transport="listen", control=True)
+    connect = add_tenant(node, "gone")
+    assert all(connect().ping() for _ in range(20))
+    before = report_when(node, lambda report: report["connections_opened"] >= 20)
+    node.ctl("tenant", "remove", "gone")
     assert "no tenant 'nobody'" in node.try_ctl("insight", "--tenant", "nobody").stderr
+    assert node.ctl_json("insight")["connections_opened"] == before["connections_opened"]
 
 
 def start_log(node, *options):
@@ -196,7 +208,9 @@ def test_a_cluster_names_the_real_client_and_the_node(tmp_path):
     with Cluster(tmp_path, etcd) as cluster:
         cluster.callback(etcd.kill)
         _, b, *proxies = cluster.form("a", "b", "proxy1", "proxy2")
-        calm, hammer = proxies[0].client(), proxies[1].client(client_name="culprit")
+        add_tenant(b, "ads", "--memory", "64mb")
+        calm, hammer = (proxy.client(username="ads", password=PASSWORD, client_name=name)
+                        for proxy, name in zip(proxies, [None, "culprit"]))
         calm.mset({f"user:{i}": "v" for i in range(1000)})
         calm.set("huge", "x" * 1500000)
         hammer.get("huge")
@@ -207,7 +221,7 @@ def test_a_cluster_names_the_real_client_and_the_node(tmp_path):
 
         def is_complete():
             reports.append(b.ctl_json("insight", "--cluster"))
-            return (reports[-1]["requests"], reports[-1]["hits"]) == (4105, 4101) and {
+            return (reports[-1]["requests"], reports[-1]["hits"]) == (4107, 4101) and {
                 "hot_key", "large_key", "large_reply"} <= set(findings(reports[-1]))
 
         wait_until(is_complete, PATIENCE)
@@ -215,12 +229,16 @@ def test_a_cluster_names_the_real_client_and_the_node(tmp_path):
         key = report["top_keys"][0]
         assert (key["key"], key["client"]["name"]) == ("celebrity", "culprit")
         assert 3050 <= key["requests"] <= 3101 and abs(report["unique_keys"] - 1002) <= 20
-        assert cluster.boxes[key["node"]].client().get("celebrity") == b"v"
+        holder = cluster.boxes[key["node"]]
+        assert holder.client(username="ads", password=PASSWORD).get("celebrity") == b"v"
+        own = report_when(holder, lambda report: "hot_key" in findings(report))
+        assert own["top_keys"][0]["client"]["name"] == "a proxy"
+        assert "Client" not in findings(own)["hot_key"]["text"]
         assert findings(report)["hot_key"]["member"] == "proxy2"
         assert report["largest_replies"][0]["client"]["name"] == "culprit"
         assert [row["key"] for row in report["largest_keys"]].count("huge") == 1
         assert max(report["nodes"], key=lambda row: row["share"])["name"] == key["node"]
         assert 1.4 < report["skew"] < 2 and report["missing"] == []
         assert sum(part["last"] - part["first"] + 1 for part in report["map"]) == 16384
-        text = proxies[0].ctl("insight", "--cluster", "--tenant", "default")
+        text = proxies[0].ctl("insight", "--cluster", "--tenant", "ads")
         assert all(word in text for word in ("celebrity", "culprit", "Skew", "proxy2"))

@@ -56,7 +56,9 @@ def text_of(browser, selector):
                                   selector)
 
 
-def await_text(browser, selector, text):
+def await_text(browser, selector, text, hurry=True):
+    if hurry:  # the page then asks at once
+        browser.execute_script("document.dispatchEvent(new Event('visibilitychange'))")
     wait_until(lambda: text in text_of(browser, selector), PATIENCE)
 
 
@@ -64,14 +66,14 @@ def test_the_page_follows_a_node_from_idle_to_busy_to_gone(browser, start_node):
     node = start_node("--no-auth", "--http", "127.0.0.1:9000", transport="listen", control=True)
     site = Site(node)
     browser.get(site.url)
-    await_text(browser, "#keys", "No key stands out")
+    await_text(browser, "#keys", "No key stands out", hurry=False)
     assert text_of(browser, "#health") == "Serving"
     assert not {"NaN", "undefined", "null"} & set(browser.find_element(By.TAG_NAME, "body")
                                                   .text.replace("%", " ").split())
 
     hammer(add_tenant(node, "ads"), AWKWARD_KEY, 1000)
     hammer(node.client(), "long" * 10_000, 100)
-    await_text(browser, "#keys", "longlong")
+    await_text(browser, "#keys", "longlong", hurry=False)
     assert AWKWARD_KEY_TEXT in text_of(browser, "#keys")
     assert AWKWARD_NAME in text_of(browser, "#clients")
     assert browser.find_elements(By.CSS_SELECTOR, "main img, main b") == []

@@ -28,6 +28,7 @@ struct box {
     char names[TENANT_MAX_COUNT][16];
     uint64_t usage[SUMMARY_COUNTER_COUNT]; // of tenant 0, in this second
     uint64_t gauges[SUMMARY_GAUGE_COUNT];
+    bool is_usage_of_all;
     uint32_t exact[MOST_KEYS]; // for tenant 0
     uint64_t random;
     double below[MOST_KEYS]; // the weight of the keys up to each
@@ -113,10 +114,11 @@ static void end_second(struct box *box)
     struct summary_writer writer = {.data = malloc(SUMMARY_ROOM), .capacity = SUMMARY_ROOM};
     for (unsigned i = 0; i < box->tenant_count; i++) {
         struct summary_record record = {.kind = SUMMARY_GAUGES, bytes_of_text(box->names[i])};
-        memcpy(record.numbers, box->gauges, i == 0 ? sizeof(box->gauges) : 0);
+        bool has_usage = i == 0 || box->is_usage_of_all;
+        memcpy(record.numbers, box->gauges, has_usage ? sizeof(box->gauges) : 0);
         summary_write(&writer, &record);
         record.kind = SUMMARY_COUNTERS;
-        memcpy(record.numbers, box->usage, i == 0 ? sizeof(box->usage) : 0);
+        memcpy(record.numbers, box->usage, has_usage ? sizeof(box->usage) : 0);
         summary_write(&writer, &record);
     }
     for (unsigned i = 0; i < box->cores; i++) {
@@ -335,6 +337,21 @@ static void test_trouble_is_found(UNUSED void **state)
     expect_only(box, "tenant_limit");
 }
 
+static void test_tenants_at_their_limits_do_not_hide_a_hot_key(UNUSED void **state)
+{
+    struct box *box = box_create(1, ROOMY_CORE, 2 * FINDINGS_CAPACITY);
+    box->is_usage_of_all = true;
+    box->gauges[GAUGE_RATE_LIMIT] = box->usage[COUNT_THROTTLED] = 10;
+    set_keys(box, 20000, 0);
+    run_load(box, 2, 4000, 2);
+    json_t *result = report(box, NULL, 60);
+    const json_t *findings = json_object_get(result, "findings");
+    assert_int_equal(json_array_size(findings), FINDINGS_CAPACITY);
+    assert_string_equal(text(json_array_get(findings, 0), "kind"), "hot_key");
+    json_decref(result);
+    box_destroy(box);
+}
+
 static void test_an_hour_is_kept_and_no_more(UNUSED void **state)
 {
     struct box *box = box_create(1, SMALL_CORE, 1);
@@ -418,6 +435,7 @@ int main(void)
         cmocka_unit_test(test_small_tenants_show_beside_a_large_one),
         cmocka_unit_test(test_healthy_load_raises_nothing),
         cmocka_unit_test(test_trouble_is_found),
+        cmocka_unit_test(test_tenants_at_their_limits_do_not_hide_a_hot_key),
         cmocka_unit_test(test_an_hour_is_kept_and_no_more),
         cmocka_unit_test(test_an_interval_that_nobody_collected_is_dropped),
         cmocka_unit_test(test_a_cluster_counts_nothing_twice),
