@@ -91,5 +91,8 @@ static bool edit(void *context, struct bytes *text, struct failure *failure)
 bool config_change_save(const struct config_change *change, struct configuration *result,
                         struct failure *failure)
 {
-    return config_file_rewrite(change->path, edit, &(struct job){change, result}, failure);
+    bool adds_hash =
+        json_object_get(json_object_get(change->tenant, "fields"), "password-hash") != NULL;
+    return config_file_rewrite(change->path, adds_hash, edit, &(struct job){change, result},
+                               failure);
 }

@@ -101,12 +101,14 @@ static bool file_replace(const struct held_file *file, struct bytes text, struct
     return is_replaced;
 }
 
-bool config_file_rewrite(const char *path, config_editor *edit, void *context,
+bool config_file_rewrite(const char *path, bool adds_secret, config_editor *edit, void *context,
                          struct failure *failure)
 {
     struct held_file file = {.fd = -1};
     if (!file_hold(&file, path, failure))
         return false;
+    if (adds_secret)
+        file.status.st_mode &= ~(mode_t)S_IRWXO;
     struct bytes text = {0};
     bool is_done = text_file_read(file.path, CONFIG_MAX_SIZE, &text, failure) &&
                    edit(context, &text, failure) && file_replace(&file, text, failure);

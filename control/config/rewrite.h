@@ -9,6 +9,6 @@
 typedef bool config_editor(void *context, struct bytes *text, struct failure *failure);
 
 // Holds a lock on the file meanwhile. If `edit` fails, or a program that takes no lock saves the
-// file first, nothing is written.
-bool config_file_rewrite(const char *path, config_editor *edit, void *context,
+// file first, nothing is written. With `adds_secret`, the mode loses what it gave to everybody.
+bool config_file_rewrite(const char *path, bool adds_secret, config_editor *edit, void *context,
                          struct failure *failure);

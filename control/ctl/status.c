@@ -11,6 +11,14 @@ static void print_process(const char *program, json_t *process)
     printf("%lld:%02lld:%02lld\n", seconds / 3600 % 24, seconds / 60 % 60, seconds % 60);
 }
 
+static const char *default_user_of(json_t *status)
+{
+    const char *state = ctl_text(status, "default_user");
+    return strcmp(state, "open") == 0   ? "needs no password"
+           : strcmp(state, "shut") == 0 ? "is shut out, for it has no password-file"
+                                        : "needs its password";
+}
+
 static void print_status(json_t *status)
 {
     json_int_t cores = ctl_integer(status, "cores");
@@ -26,7 +34,8 @@ static void print_status(json_t *status)
     printf("Clients    %lld of %lld\n", ctl_integer(status, "connected_clients"),
            ctl_integer(status, "maxclients"));
     printf("Requests   %lld\n", ctl_integer(status, "requests"));
-    printf("Tenants    %lld\n", ctl_integer(status, "tenants"));
+    printf("Tenants    %lld; the default user %s\n", ctl_integer(status, "tenants"),
+           default_user_of(status));
     const char *http = ctl_text(status, "http");
     printf("HTTP       %s\n", http[0] != '\0' ? http : "off");
     const char *config = ctl_text(status, "config");

@@ -99,7 +99,8 @@ static enum ctl_exit show(struct ctl *ctl, const char *name)
         return ctl_fail(ctl, CTL_FAILED, "there is no tenant %s", name);
     (ctl->json ? ctl_print_json : name != NULL ? print_tenant : print_list)(shown);
     if (!ctl->json && json_is_true(json_object_get(ctl->reply.body, "in_cluster")))
-        puts("Usage is this box's alone.");
+        puts("Usage is this box's alone: keys are on nodes, and clients on proxies. For the whole\n"
+             "cluster's, see shrikectl insight --cluster.");
     return CTL_OK;
 }
 

@@ -146,7 +146,10 @@ static void print_outcome(const struct ctl *ctl, const struct order *order)
     if (order->password.is_generated)
         printf("Its password is shown only this once: %s\n", order->password.text);
     if (json_is_true(json_object_get(reply, "closed_default")))
-        puts("Every client must now log in. For the default user, set password-file or no-auth.");
+        puts(
+            "Every client must now log in, and those that had not were closed. The default user's\n"
+            "keys are back in reach once no tenant is left. To have both, start the node with\n"
+            "password-file or no-auth.");
     ctl_print_deferral(reply);
 }
 

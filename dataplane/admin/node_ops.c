@@ -63,5 +63,9 @@ bool admin_status(struct admin_call *call)
                   "used_memory", used, "arena_memory", capacity, "maxmemory", settings->memory,
                   "connected_clients", atomic_load(&server->session_count), "maxclients",
                   settings->max_clients, "requests", requests, "tenants", server->tenants.count));
+    json_object_set_new(call->reply, "default_user",
+                        json_string(server->tenants.is_default_open ? "open"
+                                    : default_is_shut(server)       ? "shut"
+                                                                    : "password"));
     return true;
 }

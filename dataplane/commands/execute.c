@@ -86,7 +86,11 @@ static bool find_refusal(const struct call *call, const char **code, char *text,
         snprintf(text, size, "wrong number of arguments for '%s' command", command->name);
     } else if (!call->session->authenticated && !(command->flags & COMMAND_NO_AUTH)) {
         *code = "NOAUTH";
-        snprintf(text, size, "Authentication required.");
+        snprintf(text, size, "Authentication required.%s",
+                 default_is_shut(call->server)
+                     ? " This server has tenants, and no password for 'default': log in with AUTH "
+                       "tenant password."
+                     : "");
     } else if (call_is_forbidden(call, command->flags)) {
         call->server->tenants.all[call->session->tenant].refused++;
         *code = "NOPERM";

@@ -9,6 +9,11 @@ bool default_may_be_open(const struct settings *settings, unsigned tenant_count)
            (settings->no_auth || (tenant_count == 0 && !settings_are_exposed(settings)));
 }
 
+bool default_is_shut(const struct server *server)
+{
+    return server->settings->password[0] == '\0' && !server->tenants.is_default_open;
+}
+
 void tenants_init(struct server *server)
 {
     struct tenant_table *table = &server->tenants;

@@ -14,6 +14,7 @@
 #define DELAYED_BACKLOG_LIMIT ((size_t)16 << 10)
 #define STALL_LIMIT_MS 5000
 #define INSPECTED_PER_TICK 512
+#define INSPECTED_FOR_ROOM 256
 
 static struct core *core_of(struct stream_handler *handler)
 {
@@ -53,53 +54,6 @@ void client_start_session(struct core *core, struct client *client)
         .created_ms = core->now_ms,
     };
     counter_set(&client->session.active_ms, core->now_ms);
-}
-
-static void refuse(struct core *core, struct stream *stream)
-{
-    atomic_fetch_sub(&core->server->session_count, 1);
-    counter_add(&core->shared->statistics.rejected_connections, 1);
-    byte_queue_append(&stream->out, BYTES("-" ERROR_MAX_CLIENTS "\r\n"));
-    core->transport->ops->send(core->transport, stream);
-    core->transport->ops->close(core->transport, stream);
-}
-
-static void on_opened(struct stream_handler *handler, struct stream *stream)
-{
-    struct core *core = core_of(handler);
-    struct byte_queue empty = {.pool = &core->buffers.pool};
-    stream->out = empty;
-    struct client *client = TAILQ_LAST(&core->unused, client_queue);
-    core->needs_provision = true;
-    if (atomic_fetch_add(&core->server->session_count, 1) >= core->server->settings->max_clients ||
-        (client == NULL && core->clients_ever_used == core->client_room)) {
-        refuse(core, stream);
-        return;
-    }
-    if (client != NULL)
-        TAILQ_REMOVE(&core->unused, client, queue);
-    uint32_t number = client != NULL ? client->number : core->clients_ever_used++;
-    client = core_client(core, number);
-    *client = (struct client){
-        .stream = stream, .state = CLIENT_IDLE, .number = number, .input = empty, .kept = empty};
-    stream->owner = client;
-    if (core->guards)
-        core->role->ops->open(core->role, client);
-
-    struct session *session = &client->session;
-    client_start_session(core, client);
-    session->may_pause = true;
-    session->id = atomic_fetch_add(&core->server->last_session_id, 1) + 1;
-    struct labels labels = no_labels;
-    core->transport->ops->endpoints(core->transport, stream, &labels.local, &session->peer);
-    observe_connection(core, session);
-    stores_hold(core, core_home(core));
-    // Read again, now that whoever shuts the default user out will find this session.
-    session->authenticated = core->server->tenants.is_default_open;
-    labels_change(&core->shared->labels, &session->labels, &labels);
-    LIST_INSERT_HEAD(&core->shared->sessions, session, peers);
-    stores_release(core);
-    counter_add(&core->shared->statistics.total_connections_received, 1);
 }
 
 static void forget(struct core *core, struct client *client)
@@ -149,6 +103,76 @@ static void evict_client(struct core *core, struct client *client)
 {
     counter_add(&core->shared->statistics.evicted_clients, 1);
     abort_client(core, client);
+}
+
+static void refuse(struct core *core, struct stream *stream)
+{
+    atomic_fetch_sub(&core->server->session_count, 1);
+    counter_add(&core->shared->statistics.rejected_connections, 1);
+    byte_queue_append(&stream->out, BYTES("-" ERROR_MAX_CLIENTS "\r\n"));
+    core->transport->ops->send(core->transport, stream);
+    core->transport->ops->close(core->transport, stream);
+}
+
+// Connections that have not logged in count against no tenant's limit, so they must not be able to
+// keep others out. The oldest of a sample goes, which spares one that is about to log in.
+static void evict_stranger(struct core *core)
+{
+    struct client *oldest = NULL;
+    for (size_t left = MIN(core->clients_ever_used, INSPECTED_FOR_ROOM); left > 0; left--) {
+        struct client *client = core_client(core, core->next_sampled++ % core->clients_ever_used);
+        if (client->state != CLIENT_FREE && !client->session.authenticated &&
+            (oldest == NULL || client->session.id < oldest->session.id))
+            oldest = client;
+    }
+    if (oldest != NULL)
+        evict_client(core, oldest);
+    stores_release(core);
+}
+
+static bool has_place(const struct core *core)
+{
+    return !TAILQ_EMPTY(&core->unused) || core->clients_ever_used < core->client_room;
+}
+
+static void on_opened(struct stream_handler *handler, struct stream *stream)
+{
+    struct core *core = core_of(handler);
+    struct byte_queue empty = {.pool = &core->buffers.pool};
+    stream->out = empty;
+    core->needs_provision = true;
+    uint64_t most = core->server->settings->max_clients;
+    if (core->server->session_count >= most || !has_place(core))
+        evict_stranger(core);
+    if (atomic_fetch_add(&core->server->session_count, 1) >= most || !has_place(core)) {
+        refuse(core, stream);
+        return;
+    }
+    struct client *client = TAILQ_LAST(&core->unused, client_queue);
+    if (client != NULL)
+        TAILQ_REMOVE(&core->unused, client, queue);
+    uint32_t number = client != NULL ? client->number : core->clients_ever_used++;
+    client = core_client(core, number);
+    *client = (struct client){
+        .stream = stream, .state = CLIENT_IDLE, .number = number, .input = empty, .kept = empty};
+    stream->owner = client;
+    if (core->guards)
+        core->role->ops->open(core->role, client);
+
+    struct session *session = &client->session;
+    client_start_session(core, client);
+    session->may_pause = true;
+    session->id = atomic_fetch_add(&core->server->last_session_id, 1) + 1;
+    struct labels labels = no_labels;
+    core->transport->ops->endpoints(core->transport, stream, &labels.local, &session->peer);
+    observe_connection(core, session);
+    stores_hold(core, core_home(core));
+    // Read again, now that whoever shuts the default user out will find this session.
+    session->authenticated = core->server->tenants.is_default_open;
+    labels_change(&core->shared->labels, &session->labels, &labels);
+    LIST_INSERT_HEAD(&core->shared->sessions, session, peers);
+    stores_release(core);
+    counter_add(&core->shared->statistics.total_connections_received, 1);
 }
 
 // Resets the client that holds the most buffers, or marks this one if it does.

@@ -189,6 +189,7 @@ struct core {
     size_t client_capacity;
     size_t clients_ever_used;
     size_t next_inspected;
+    size_t next_sampled;
 
     struct buffer_supply buffers;
     struct client *favoured; // the one that may take more while buffers are crowded

@@ -131,6 +131,11 @@ static bool node_run(struct admin *admin, const struct tenant_list *tenants,
     admin_start(admin);
     passwords_start(&engine->server);
     telemetry_publish(&engine->server);
+    if (default_is_shut(&engine->server) && tenants->count > 0)
+        fprintf(stderr,
+                "shrike: only the tenants in %s can log in; to let the default user in too, set "
+                "password-file or no-auth\n",
+                settings->config);
     char endpoint[ENDPOINT_MAX_TEXT];
     endpoint_format(&driver->endpoint, endpoint);
     printf("ready on %s\n", endpoint);

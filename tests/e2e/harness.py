@@ -205,7 +205,8 @@ class Node:
             self.process.wait(PATIENCE)
         finally:
             log = self.kill()
-        assert (self.process.returncode, log) == (0, ""), log
+        errors = re.sub(r"shrike: only the tenants in .*\n", "", log)
+        assert (self.process.returncode, errors) == (0, ""), log
 
     def kill(self):
         """Ends the node with SIGKILL, and returns what it wrote to standard error. Its daemon

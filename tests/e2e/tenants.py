@@ -10,6 +10,8 @@ MB = 1 << 20
 SPEC = struct.Struct("64s128s4Q?7x")
 WRONGPASS = "WRONGPASS invalid username-password pair or user is disabled."
 NOAUTH = "NOAUTH Authentication required."
+SHUT = (f"{NOAUTH} This server has tenants, and no password for 'default': log in with AUTH "
+        "tenant password.")
 
 
 @functools.cache

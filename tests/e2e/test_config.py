@@ -250,14 +250,18 @@ def test_the_most_tenants_with_the_longest_names(node):
 def test_a_tenant_is_enough_for_an_exposed_node(start_node, tmp_path):
     config = tmp_path / "shrike.conf"
     config.touch()
+    config.chmod(0o644)
     added = json.loads(run(SHRIKECTL, "tenant", "add", "only", "--config", config, "--json",
                            input=""))
+    assert config.stat().st_mode & 0o777 == 0o640
     node = start_node("--config", config, "--listen", "0.0.0.0:0", transport="listen", control=True)
     node.host, node.config = "127.0.0.1", config
     assert can_log_in(node, "only", added["password"])
-    with pytest.raises(redis.AuthenticationError):
+    with pytest.raises(redis.AuthenticationError, match="has tenants"):
         node.client().get("key")
     assert "other machines" in refusal(node, "tenant", "remove", "only")
+    assert "is shut out" in node.ctl("status")
+    assert f"only the tenants in {config} can log in" in node.kill()
 
 
 def test_the_first_tenant_says_that_it_shuts_default_out(start_node):

@@ -3,8 +3,10 @@
 import io
 import socket
 
+import pytest
+
 from harness import wait_until
-from tenants import MB, NOAUTH, WRONGPASS, apply, fill, is_closed, login, number, spec
+from tenants import MB, SHUT, WRONGPASS, apply, fill, is_closed, login, number, spec
 from wire import Wire, encode, read_reply
 
 
@@ -40,14 +42,27 @@ def test_tenants_shut_the_default_user_on_tcp_and_udp(start_node):
     assert before.call("SET", "k", "operator's") == "OK"
     assert ask_by_datagram(node, ["GET", "k"]) == [b"operator's"]
     apply(node, spec("a"), spec("slow", rate=1))
-    assert is_closed(before) and ask_by_datagram(node, ["GET", "k"]) == [NOAUTH]
+    assert is_closed(before) and ask_by_datagram(node, ["GET", "k"]) == [SHUT]
     assert Wire(node).pipeline(["AUTH", "default", ""], ["AUTH", "x"], ["RESET"],
-                               ["GET", "k"]) == [WRONGPASS, WRONGPASS, "RESET", NOAUTH]
+                               ["GET", "k"]) == [WRONGPASS, WRONGPASS, "RESET", SHUT]
 
     datagram = ["AUTH", "a", "pw"], ["GET", "k"], ["SET", "k", "a"]
     assert ask_by_datagram(node, *datagram)[0].startswith("TRYAGAIN")
     wait_until(lambda: ask_by_datagram(node, *datagram) == ["OK", None, "OK"])
-    assert ask_by_datagram(node, ["GET", "k"]) == [NOAUTH]
+    assert ask_by_datagram(node, ["GET", "k"]) == [SHUT]
     wait_until(lambda: "rate limit" in ask_by_datagram(node, ["AUTH", "slow", "pw"], ["PING"])[1])
     apply(node)
     assert Wire(node).call("GET", "k") == b"operator's"
+
+
+@pytest.mark.parametrize("transport", ["listen", "dpdk"])
+def test_connections_that_have_not_logged_in_keep_nobody_out(start_node, transport):
+    node = start_node("--maxclients", 20, transport=transport, memory="128mb")
+    apply(node, spec("greedy", connections=2), spec("quiet"))
+    served = [login(node, "greedy") for _ in range(2)]
+    strangers = [Wire(node) for _ in range(18)]
+    assert all("for this user" in wire.call("AUTH", "greedy", "pw") for wire in strangers)
+    served += [login(node, "quiet") for _ in range(18)]
+    assert all(is_closed(wire) for wire in strangers)
+    assert Wire(node).read() == "ERR max number of clients reached"
+    assert {wire.call("PING") for wire in served} == {"PONG"}
