@@ -94,6 +94,20 @@ static bool take_status(struct feed *feed, struct bytes message)
     return true;
 }
 
+static bool take_tail(struct feed *feed, struct bytes message)
+{
+    struct record_header header;
+    memcpy(&header, message.data, sizeof(header));
+    struct bytes payload = bytes_after(message, sizeof(header));
+    if (!record_is_sound(&header) || header.type != RECORD_TAIL || header.length != payload.length)
+        return false;
+    shard_hold(feed->shard);
+    if (slot_set_has(&feed->slots, header.slot))
+        leading_catch_up(feed, &header, payload);
+    stores_release(feed->shard->role.core);
+    return true;
+}
+
 static bool take_frame(struct feed *feed)
 {
     struct bytes message = {feed->shard->message, feed->message.length};
@@ -105,6 +119,8 @@ static bool take_frame(struct feed *feed)
         return take_progress(feed, load_u64(message.data));
     case FRAME_STATUS:
         return take_status(feed, message);
+    case FRAME_TAIL:
+        return take_tail(feed, message);
     case FRAME_DOUBT:
         feed->is_ping_due = true;
         return true;
@@ -211,7 +227,7 @@ static void send_log(struct feed *feed)
         size_t length = MIN(feed_end(feed) - feed->sent, FRAME_MAX_LENGTH);
         buffers_fill(feed->shard->role.core, length);
         struct byte_cursor cursor = byte_queue_seek(&feed->log, feed->sent - feed->acknowledged);
-        if (!frame_write_data(out, &cursor, length)) {
+        if (!frame_write_from(out, FRAME_DATA, &cursor, length)) {
             tend_by(feed, feed->shard->now_ns + BUFFERS_AGAIN_NS);
             break;
         }

@@ -1,6 +1,7 @@
 #include "replica/following.h"
 
 #include "replica/leading.h"
+#include "replica/tail.h"
 
 #define DROP_AGAIN_NS (5 * NS_PER_MS)
 // The clocks of two nodes may differ in speed by this share of a lease.
@@ -8,6 +9,8 @@
 
 bool following_drop(struct shard *shard, struct slot_state *slot)
 {
+    slot->life++;
+    slot->is_ahead = false;
     bool is_empty = slot->contents == CONTENTS_WHOLE && slot->version.reign == 0;
     if (!is_empty && !effects_drop(shard->replica->effects, slot_number(shard, slot))) {
         slot->contents = CONTENTS_CONDEMNED;
@@ -27,6 +30,7 @@ static void follow(struct slot_state *slot, uint64_t serial, uint64_t incarnatio
         slot->grantee = incarnation;
     }
     slot->source = serial;
+    slot->is_ahead = false;
     slot->standing = STANDING_DIFFERS;
 }
 
@@ -52,9 +56,10 @@ static enum record_outcome take_claim(struct shard *shard, struct slot_state *sl
                                       uint64_t position)
 {
     uint64_t incarnation = counter_read(&channel->incarnation);
+    bool is_for_data = claim->kind == CLAIM_DATA || claim->kind == CLAIM_REPLICA;
     // A primary that is asked to yield may first have to bring its successor level.
     bool is_predecessors = slot->phase == PHASE_SUCCEEDING && slot->predecessor == incarnation &&
-                           claim->kind == CLAIM_DATA && claim->epoch < slot->epoch;
+                           is_for_data && claim->epoch < slot->epoch;
     if (!is_predecessors) {
         if (is_outdated(shard, slot, claim))
             return refuse(slot, channel);
@@ -72,10 +77,15 @@ static enum record_outcome take_claim(struct shard *shard, struct slot_state *sl
     slot->reign = claim->reign;
     if (claim->kind == CLAIM_WITNESS) {
         following_drop(shard, slot);
-    } else if (claim->kind == CLAIM_DATA && slot->contents == CONTENTS_WHOLE &&
+    } else if (is_for_data && slot->contents == CONTENTS_WHOLE &&
                slot->version.reign == claim->last_reign && slot->version.position == position) {
         slot->standing = STANDING_LEVEL;
         slot->birth = claim->birth;
+    } else if (claim->kind == CLAIM_REPLICA && slot->birth == claim->birth &&
+               slot->version.position > position) {
+        slot->is_ahead = true;
+        slot->offered = (struct version){claim->last_reign, position};
+        atomic_store_explicit(&shard->has_ahead, true, memory_order_relaxed);
     }
     return RECORD_TAKEN;
 }
@@ -94,6 +104,16 @@ void following_reject(struct shard *worker, const struct channel *channel, unsig
         reject(worker, slot);
 }
 
+static enum record_outcome conclude(struct shard *worker, struct slot_state *slot,
+                                    enum effect_outcome outcome)
+{
+    if (UNLIKELY(outcome == EFFECT_MALFORMED)) {
+        slot->contents = CONTENTS_PARTIAL;
+        return reject(worker, slot);
+    }
+    return outcome == EFFECT_LATER ? RECORD_LATER : RECORD_TAKEN;
+}
+
 static enum record_outcome take_effect(struct shard *worker, struct slot_state *slot,
                                        const struct record_header *header,
                                        const struct effect_frame *frame, struct request_space space)
@@ -106,17 +126,10 @@ static enum record_outcome take_effect(struct shard *worker, struct slot_state *
         return reject(worker, slot);
     enum effect_outcome outcome =
         effects_apply(worker->replica->effects, worker->role.core, frame, space);
-    if (UNLIKELY(outcome == EFFECT_LATER))
-        return RECORD_LATER;
-    if (UNLIKELY(outcome == EFFECT_MALFORMED)) {
-        slot->contents = CONTENTS_PARTIAL;
-        return reject(worker, slot);
-    }
-    if (is_level) {
-        slot->version.reign = slot->reign;
-        slot->version.position = header->position;
-    }
-    return RECORD_TAKEN;
+    if (LIKELY(outcome == EFFECT_APPLIED) && is_level)
+        tail_advance(shard_of_slot(worker->replica, header->slot), slot,
+                     (struct version){slot->reign, header->position}, frame->payload);
+    return conclude(worker, slot, outcome);
 }
 
 enum record_outcome following_take(struct shard *worker, const struct channel *channel,
@@ -128,6 +141,10 @@ enum record_outcome following_take(struct shard *worker, const struct channel *c
         return RECORD_REFUSED;
     if (LIKELY(header->type == RECORD_WRITE || header->type == RECORD_COPY))
         return take_effect(worker, slot, header, frame, space);
+    if (header->type == RECORD_TAIL)
+        return slot->standing == STANDING_DIFFERS && tail_fits(slot, header, frame->payload)
+                   ? conclude(worker, slot, tail_apply(worker, header, frame->payload, space))
+                   : RECORD_TAKEN;
 
     struct shard *shard = shard_of_slot(worker->replica, header->slot);
     struct claim claim;

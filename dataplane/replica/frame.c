@@ -26,6 +26,8 @@ static bool is_sound(struct frame_header header)
     case FRAME_DOUBT:
     case FRAME_UNKNOWN:
         return header.length == 0;
+    case FRAME_TAIL:
+        return header.length >= sizeof(struct record_header) && header.length <= FRAME_MAX_LENGTH;
     default:
         return false;
     }
@@ -92,17 +94,18 @@ bool frame_write(struct byte_queue *out, enum frame_type type, struct bytes payl
     return false;
 }
 
-bool frame_write_data(struct byte_queue *out, struct byte_cursor *log, size_t length)
+bool frame_write_from(struct byte_queue *out, enum frame_type type, struct byte_cursor *from,
+                      size_t length)
 {
     struct byte_mark start = byte_queue_mark(out);
-    uint32_t check = check_start(FRAME_DATA, length);
-    struct byte_cursor ahead = *log;
+    uint32_t check = check_start(type, length);
+    struct byte_cursor ahead = *from;
     for (size_t left = length; left > 0;) {
         struct bytes piece = byte_cursor_next(&ahead, left);
         check = check_more(check, piece);
         left -= piece.length;
     }
-    if (write_header(out, FRAME_DATA, length, check) && byte_queue_append_from(out, log, length))
+    if (write_header(out, type, length, check) && byte_queue_append_from(out, from, length))
         return true;
     byte_queue_rewind(out, start);
     return false;
@@ -110,7 +113,9 @@ bool frame_write_data(struct byte_queue *out, struct byte_cursor *log, size_t le
 
 bool record_is_sound(const struct record_header *header)
 {
-    if (header->slot >= SLOT_COUNT || header->type < RECORD_WRITE || header->type > RECORD_COPY_END)
+    if (header->slot >= SLOT_COUNT || header->type < RECORD_WRITE || header->type > RECORD_TAIL)
         return false;
+    if (header->type == RECORD_TAIL)
+        return header->length >= sizeof(struct tail_link);
     return header->type < RECORD_CLAIM || header->length == sizeof(struct claim);
 }

@@ -1,7 +1,7 @@
 // What a primary and a follower say on their connection. It is a protocol between releases.
 //
 //   primary:  HELLO, then DATA and PING      DATA carries the log, cut anywhere
-//   follower: ACK, STATUS, DOUBT, UNKNOWN
+//   follower: ACK, STATUS, DOUBT, UNKNOWN, TAIL
 //
 // The log is a run of records, each for one slot. Numbers are little-endian.
 #pragma once
@@ -20,6 +20,7 @@ enum frame_type {
     FRAME_STATUS,    // struct status, and a uint16_t for each slot: see verdict_entry
     FRAME_DOUBT,     // a record was refused, so only a STATUS can acknowledge more
     FRAME_UNKNOWN,   // the follower cannot resume this log
+    FRAME_TAIL,      // one RECORD_TAIL, which the primary lacks
 };
 
 struct frame_header {
@@ -64,6 +65,7 @@ enum record_type {
     RECORD_CLAIM,      // these three hold a struct claim
     RECORD_COPY_BEGIN, // the follower drops its keys
     RECORD_COPY_END,   // it has the primary's version
+    RECORD_TAIL,       // struct tail_link and an effect: a write of an earlier primary's
 };
 
 struct record_header {
@@ -73,10 +75,19 @@ struct record_header {
     uint64_t position;
 };
 
+// The write took the slot from (previous_reign, position - 1) to (reign, position).
+struct tail_link {
+    uint64_t previous_reign;
+    uint64_t reign;
+};
+
+#define TAIL_MAX_EFFECT (FRAME_MAX_LENGTH - sizeof(struct record_header) - sizeof(struct tail_link))
+
 enum claim_kind {
-    CLAIM_DATA = 1, // be my replica or learner
+    CLAIM_DATA = 1, // be my learner
     CLAIM_WITNESS,
-    CLAIM_YIELD, // finish your writes, and stop being primary
+    CLAIM_YIELD,   // finish your writes, and stop being primary
+    CLAIM_REPLICA, // be my replica, and give me any writes that I lack
 };
 
 struct claim {
@@ -110,8 +121,9 @@ enum frame_status {
 enum frame_status frame_read(struct frame_reader *reader, struct bytes *input, struct bytes *piece);
 // Appends a whole frame, or nothing if the pool runs out.
 bool frame_write(struct byte_queue *out, enum frame_type type, struct bytes payload);
-// The same, for the next `length` bytes of a log.
-bool frame_write_data(struct byte_queue *out, struct byte_cursor *log, size_t length);
+// The same, for the next `length` bytes of a queue.
+bool frame_write_from(struct byte_queue *out, enum frame_type type, struct byte_cursor *from,
+                      size_t length);
 
 // Whether a record that starts so can be understood.
 bool record_is_sound(const struct record_header *header);

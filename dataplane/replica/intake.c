@@ -5,6 +5,7 @@
 #include "engine/handover.h"
 #include "replica/channel.h"
 #include "replica/following.h"
+#include "replica/tail.h"
 
 #define SILENCE_LIMIT_NS (10 * NS_PER_SECOND)
 // Input stops at this much while whole records are waiting.
@@ -154,6 +155,7 @@ static bool answer_ping(struct intake *intake)
 {
     struct shard *shard = intake->shard;
     struct core *core = shard->role.core;
+    tails_offer(shard, intake->channel, &intake->stream->out);
     // The STATUS is built in place, and its head is the longer.
     size_t count = (intake->ping.length - sizeof(struct ping)) / sizeof(uint16_t);
     uint16_t *entries = (uint16_t *)(shard->message + sizeof(struct status));

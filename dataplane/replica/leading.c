@@ -2,6 +2,7 @@
 
 #include "replica/effect_copy.h"
 #include "replica/log.h"
+#include "replica/tail.h"
 
 // A handover stops waiting for a follower that is this slow, and gives up the replies in doubt.
 #define YIELD_LIMIT_NS (2 * NS_PER_SECOND)
@@ -75,6 +76,7 @@ static void claim(struct shard *shard, struct slot_state *slot, struct follower 
 {
     struct feed *feed = &shard->feeds[follower->feed];
     enum claim_kind kind = slot->phase == PHASE_SUCCEEDING ? CLAIM_YIELD
+                           : follower->is_awaited          ? CLAIM_REPLICA
                            : follower->holds_data          ? CLAIM_DATA
                                                            : CLAIM_WITNESS;
     if (log_append_claim(feed, slot, RECORD_CLAIM, kind)) {
@@ -173,6 +175,7 @@ void follower_become_level(struct shard *shard, struct slot_state *slot, struct 
 {
     struct feed *feed = &shard->feeds[follower->feed];
     follower->standing = STANDING_LEVEL;
+    follower->levelling = LEVELLING_UNTRIED;
     follower->is_awaited = follower->holds_data;
     follower->level_end = feed_end(feed);
     follower->has_caught_up = false;
@@ -183,9 +186,24 @@ void follower_become_level(struct shard *shard, struct slot_state *slot, struct 
     leading_refresh(shard, slot);
 }
 
+static void send_tails(struct feed *feed)
+{
+    struct slot_set due = {0};
+    FOR_EACH_SLOT(number, feed->shard, &feed->slots)
+    {
+        struct follower *follower = follower_on(&feed->shard->replica->slots[number], feed);
+        if (follower->levelling == LEVELLING_DUE) {
+            follower->levelling = LEVELLING_TRIED;
+            slot_set_put(&due, number, true);
+        }
+    }
+    tails_send(feed, &due);
+}
+
 void leading_claim_again(struct feed *feed)
 {
     struct shard *shard = feed->shard;
+    send_tails(feed);
     logs_reserve(shard, feed->slot_count * (sizeof(struct record_header) + sizeof(struct claim)));
     feed->has_unclaimed = false;
     FOR_EACH_SLOT(number, shard, &feed->slots)
@@ -204,6 +222,10 @@ static void take_answer(struct feed *feed, struct slot_state *slot, struct follo
 {
     if (verdict == VERDICT_LEVEL || !follower->holds_data) {
         follower_become_level(feed->shard, slot, follower);
+    } else if (follower->is_awaited && slot->keeps_tail &&
+               follower->levelling == LEVELLING_UNTRIED) {
+        follower->levelling = LEVELLING_DUE;
+        follower_lose(feed->shard, slot, follower);
     } else {
         ask_for_copy(feed, follower);
     }
@@ -233,6 +255,30 @@ bool leading_hear(struct feed *feed, struct slot_state *slot, enum slot_verdict 
     return false;
 }
 
+// The slot is not served until such a replica has answered its claim.
+static bool is_unheard(const struct follower *follower)
+{
+    return follower->is_awaited && follower->standing <= STANDING_CLAIMED;
+}
+
+void leading_catch_up(struct feed *feed, const struct record_header *header, struct bytes payload)
+{
+    struct shard *shard = feed->shard;
+    struct slot_state *slot = &shard->replica->slots[header->slot];
+    if (slot->phase != PHASE_LEADING || !is_unheard(follower_on(slot, feed)) ||
+        !tail_fits(slot, header, payload))
+        return;
+    FOR_EACH_FOLLOWER(follower, slot)
+    {
+        follower->levelling = LEVELLING_UNTRIED;
+        follower_lose(shard, slot, follower);
+    }
+    struct request_space space = space_at(shard->role.core->round_space, ROUND_SPACE_SIZE);
+    // Part of it may have been applied, so the keys are like no follower's.
+    if (tail_apply(shard, header, payload, space) == EFFECT_MALFORMED)
+        slot->version = (struct version){slot->reign, header->position};
+}
+
 static void record_copy(struct shard *shard, struct slot_state *slot,
                         const struct byte_queue *payload)
 {
@@ -252,8 +298,16 @@ static void record_copy(struct shard *shard, struct slot_state *slot,
     }
 }
 
-static bool has_room_for_removal(const struct shard *shard, const struct slot_state *slot)
+static bool may_record_removal(const struct shard *shard, const struct slot_state *slot)
 {
+    // Until the survivors are level it evicts as a follower does, so that its version stays one
+    // which their tails can reach.
+    if (UNLIKELY(slot->version.reign != slot->reign)) {
+        for (unsigned i = 0; i < slot->follower_count; i++) {
+            if (is_unheard(&slot->followers[i]))
+                return false;
+        }
+    }
     FOR_EACH_FEED(index, slot->fed & shard->crowded)
     {
         if (shard->feeds[index].log.length >= REMOVALS_LIMIT)
@@ -274,7 +328,7 @@ void leading_record(struct effect_sink *sink, enum effect_class class, unsigned 
         record_copy(shard, slot, payload);
         return;
     }
-    if (class == EFFECT_REMOVAL && (payload == NULL || !has_room_for_removal(shard, slot)))
+    if (class == EFFECT_REMOVAL && (payload == NULL || !may_record_removal(shard, slot)))
         return;
     uint64_t position = ++slot->version.position;
     slot->version.reign = slot->reign;

@@ -29,6 +29,9 @@ void leading_claim_again(struct feed *feed);
 bool leading_hear(struct feed *feed, struct slot_state *slot, enum slot_verdict verdict,
                   const struct status *status);
 
+// Takes a sound TAIL record from a replica that is ahead. Between rounds, on the shard's core.
+void leading_catch_up(struct feed *feed, const struct record_header *header, struct bytes payload);
+
 // The sink for a node's effects.
 void leading_record(struct effect_sink *sink, enum effect_class class, unsigned number,
                     const struct byte_queue *payload);

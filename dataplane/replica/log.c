@@ -81,6 +81,17 @@ bool log_append(struct feed *feed, const struct record_header *header,
     return true;
 }
 
+bool log_append_whole(struct feed *feed, struct byte_cursor *record, size_t size)
+{
+    struct byte_mark start = byte_queue_mark(&feed->log);
+    if (!byte_queue_append_from(&feed->log, record, size)) {
+        byte_queue_rewind(&feed->log, start);
+        return false;
+    }
+    note_growth(feed);
+    return true;
+}
+
 bool log_append_claim(struct feed *feed, const struct slot_state *slot, enum record_type type,
                       enum claim_kind kind)
 {

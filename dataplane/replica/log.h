@@ -14,9 +14,11 @@ void log_renew(struct feed *feed);
 // Sees that the logs have pages for `bytes`, and for evictions on the way. It may evict.
 bool logs_reserve(struct shard *shard, size_t bytes);
 
-// These two add nothing if pages are short. They never evict.
+// These three add nothing if pages are short. They never evict.
 bool log_append(struct feed *feed, const struct record_header *header,
                 const struct byte_queue *payload);
+// The next `size` bytes are a record, with its header.
+bool log_append_whole(struct feed *feed, struct byte_cursor *record, size_t size);
 // Also asks for a STATUS that takes the claim in.
 bool log_append_claim(struct feed *feed, const struct slot_state *slot, enum record_type type,
                       enum claim_kind kind);

@@ -7,7 +7,7 @@ effects = declare_dependency(
     dependencies: engine))
 
 replica_sources = files('admission.c', 'channel.c', 'feed.c', 'following.c', 'frame.c', 'holding.c',
-  'intake.c', 'leading.c', 'log.c', 'plans.c', 'replica.c', 'report.c', 'transfer.c')
+  'intake.c', 'leading.c', 'log.c', 'plans.c', 'replica.c', 'report.c', 'tail.c', 'transfer.c')
 replica = declare_dependency(
   dependencies: [effects, peer],
   link_with: static_library('replica', replica_sources, dependencies: [effects, peer]))

@@ -166,6 +166,8 @@ static void review(struct shard *shard, struct slot_state *slot)
         return;
     const struct slot_plan *plan = &shard->map->slots[slot_number(shard, slot)];
     if (plan->primary != shard->self || shard->self == MEMBER_NONE) {
+        uint16_t holders[PLAN_MAX_MEMBERS];
+        slot->keeps_tail = slot_plan_holders(plan, holders) > 2;
         if (plan->epoch > slot->epoch)
             stand_by(shard, slot, plan);
     } else if (plan->epoch > slot->epoch ||

@@ -12,6 +12,7 @@
 #include "replica/log.h"
 #include "replica/plans.h"
 #include "replica/report.h"
+#include "replica/tail.h"
 #include "replica/transfer.h"
 
 // A core that holds replies is woken for acknowledgements, but may just miss that.
@@ -32,6 +33,7 @@ static bool tend(struct shard *shard, bool is_tick)
     if (is_tick) {
         counter_set(&shard->tick_ns, shard->now_ns);
         buffer_supply_trim(&shard->pages);
+        tails_trim(shard);
     }
     if (shard->now_ns >= shard->review_ns)
         plans_review(shard);
@@ -161,6 +163,7 @@ void replica_attach(struct replica *replica, struct engine *engine)
     engine->server.replica = replica;
     for (unsigned i = 0; i < replica->shard_count; i++) {
         buffer_supply_init(&replica->shards[i]->pages, engine->server.stores[i]);
+        tails_init(replica->shards[i], engine->server.stores[i]);
         engine_set_role(engine, i, &replica->shards[i]->role);
     }
 }

@@ -21,6 +21,7 @@
 #define LOG_LIMIT ((size_t)1 << 20)
 
 #define SHARD_MAX_FEEDS CLUSTER_MAX_PEERS
+#define SHARD_MAX_TAILS CLUSTER_MAX_PEERS
 #define SLOT_MAX_FOLLOWERS (CLUSTER_MAX_COPIES + 2)
 #define REPLICA_MAX_CHANNELS (CLUSTER_MAX_PEERS * SETTINGS_MAX_CORES)
 #define FEED_MAX_BATCHES 16
@@ -31,7 +32,7 @@ typedef uint64_t feed_set;
 #define FOR_EACH_FEED(index, set)                                                                  \
     for (feed_set feeds_ = (set), index; feeds_ != 0 && ((index) = __builtin_ctzll(feeds_), true); \
          feeds_ &= feeds_ - 1)
-_Static_assert(SHARD_MAX_FEEDS <= 64, "a feed_set has a bit for each");
+_Static_assert(SHARD_MAX_FEEDS <= 64 && SHARD_MAX_TAILS <= 64, "a set has a bit for each");
 
 // Names a slot's contents: copies with one version have had the same writes. Zero is empty.
 struct version {
@@ -61,9 +62,17 @@ enum standing {
     STANDING_LEVEL,
 };
 
+// A replica that differs is given the primary's tail, and a copy only if that does not do.
+enum levelling {
+    LEVELLING_UNTRIED,
+    LEVELLING_DUE, // with the next claim
+    LEVELLING_TRIED,
+};
+
 struct follower {
     uint8_t feed;
     uint8_t standing;
+    uint8_t levelling;
     bool holds_data;
     bool is_awaited; // a replica, or a learner that has been level
     bool is_witness;
@@ -86,6 +95,10 @@ struct slot_state {
     uint8_t standing; // with `source`
     uint8_t follower_count;
     _Atomic bool is_copying; // for the report
+    bool keeps_tail;         // there was another replica when it last followed
+    bool is_ahead;           // of its new primary, perhaps
+    uint8_t tail;            // that took its last record
+    uint64_t life;           // rises whenever its keys are dropped
 
     uint64_t epoch;           // of the newest plan that it has acted on; older claims are refused
     uint64_t birth;           // of its keys
@@ -95,6 +108,7 @@ struct slot_state {
     uint64_t grantee; // the incarnation that it last followed
     uint64_t granted_until_ns;
     uint64_t earlier_grants_until_ns;
+    struct version offered; // while `is_ahead`: what that primary has, or is being sent
 
     uint64_t predecessor;    // the incarnation that it succeeds
     uint64_t released_epoch; // of the plan for which that one has yielded
@@ -171,6 +185,13 @@ struct transfer {
     struct slot_set slots;
 };
 
+// The last records that a store has applied for one primary: see tail.h.
+struct tail {
+    uint64_t incarnation; // 0 if unused
+    uint64_t kept_ns;
+    struct byte_queue entries;
+};
+
 // A follower's place in one log, which outlasts connections.
 struct channel {
     _Alignas(CACHE_LINE) struct lock lock;
@@ -187,7 +208,8 @@ struct channel {
 #define SHARD_STATISTICS(X)                                                              \
     X(repl_sent_bytes)                                                                   \
     X(repl_applied_records)                                                              \
-    X(repl_copied_bytes) /* sent in copies */                                            \
+    X(repl_copied_bytes)     /* sent in copies */                                        \
+    X(repl_levelled_records) /* taken from a survivor's tail */                          \
     X(repl_copied_slots)                                                                 \
     X(repl_connections)       /* opened to followers */                                  \
     X(repl_refused_requests)  /* for slots that were not served */                       \
@@ -221,6 +243,10 @@ struct shard {
     uint64_t review_ns; // when the slots are next compared with the map
     uint64_t led_digest;
     struct transfer transfer;
+    struct buffer_supply tail_pages;
+    unsigned tail_count;
+    struct tail tails[SHARD_MAX_TAILS];
+    _Atomic bool has_ahead;  // some slot is; may be set in vain
     _Atomic bool is_stirred; // its own core has something to do with the above
 
     // Only its own core writes the rest.

@@ -225,20 +225,34 @@ def test_a_deposed_primary_vouches_for_nothing(trio):
     assert a.client.get(key) == b"new"
 
 
-def test_survivors_that_differ_are_brought_level(trio):
-    a, b, c = trio.peers
-    trio.settle(a, [b, c], empty=True)
-    expected = fill(a.client)
-    copied = b.info("copied_slots")
-    b.relay.hold()
-    applied = c.info("applied_records")
-    Wire(a.node).send(["DEL", "long"], ["SET", "unacknowledged", 1])
-    wait_until(lambda: c.info("applied_records") == applied + 2 or a.progress() == {WAITING})
-    trio.settle(b, [c])
-    assert b.info("copied_slots") - copied <= 2
-    b.relay.is_holding = False
-    trio.hand_over(b, c)
-    assert contents(c.client) == expected
+@pytest.mark.parametrize("size", [5000, 100_000], ids=["by tail", "by copy"])
+@pytest.mark.parametrize("is_heir_ahead", [False, True])
+def test_survivors_that_differ_are_brought_level(trio, is_heir_ahead, size):
+    a, behind, ahead = trio.peers
+    heir, other = (ahead, behind) if is_heir_ahead else (behind, ahead)
+    slots = [0, 1, 9000, 16000]
+    keys = list(map(key_in, slots))
+    trio.settle(a, [behind, ahead], slots=slots, empty=True)
+    wire = Wire(a.node)
+    assert wire.pipeline(*(("RPUSH", key, "first") for key in keys)) == [1] * len(keys)
+    copied, applied = heir.info("copied_slots"), ahead.info("applied_records")
+    behind.relay.hold()
+    wire.send(*(("RPUSH", key, bytes(size)) for key in keys * (200_000 // size)))
+    wait_until(lambda: ahead.info("applied_records") > applied or WAITING in a.progress())
+    wait_until(lambda: report_of(a.node).progress[0] == WAITING)
+    has_diverged = ahead.info("applied_records") > applied
+
+    trio.plan(heir, [other], slots=slots)
+    trio.deliver(a)
+    behind.relay.reset()
+    behind.relay.is_holding = False
+    trio.settle(heir, [other], slots=slots)
+    # A copy would leave the heir as the only one with the keys, until it ends.
+    assert (heir.info("copied_slots") > copied) == (has_diverged and size > 1 << 16)
+    lists = [heir.client.lrange(key, 0, -1) for key in keys]
+    assert all(elements[0] == b"first" for elements in lists)
+    trio.settle(other, slots=slots)
+    assert [other.client.lrange(key, 0, -1) for key in keys] == lists
 
 
 def test_a_cut_off_primary_stops_before_its_witness_starts(trio):
