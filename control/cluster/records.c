@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "api/json_field.h"
 #include "control/daemon/control.h"
 
 static const char *const wish_words[] = {[WISH_SERVE] = "serve", [WISH_DRAIN] = "drain"};
@@ -20,12 +21,7 @@ uint64_t json_id_value(json_t *text)
 
 uint64_t json_count(json_t *object, const char *field)
 {
-    return (uint64_t)MAX(json_integer_value(json_object_get(object, field)), 0);
-}
-
-const char *json_text(json_t *object, const char *field)
-{
-    return json_string_value(json_object_get(object, field)) ?: "";
+    return (uint64_t)MAX(field_integer(object, field), 0);
 }
 
 bool box_record_has_ended(const struct box_record *record, uint64_t incarnation)
@@ -89,7 +85,7 @@ static bool box_record_read(struct box_record *record, const char *name, json_t 
 {
     struct failure failure;
     *record = (struct box_record){
-        .role = strcmp(json_text(json, "role"), "node") == 0 ? ROLE_NODE : ROLE_PROXY,
+        .role = strcmp(field_text(json, "role"), "node") == 0 ? ROLE_NODE : ROLE_PROXY,
         .member.incarnation = json_id_value(json_object_get(json, "incarnation")),
         .capacity = json_count(json, "capacity"),
         .copies = (unsigned)MIN(MAX(json_count(json, "copies"), 1), CLUSTER_MAX_COPIES),
@@ -101,12 +97,12 @@ static bool box_record_read(struct box_record *record, const char *name, json_t 
     };
     for (unsigned i = 0; i < BOX_MAX_ENDED; i++)
         record->ended[i] = json_id_value(json_array_get(json_object_get(json, "ended"), i));
-    copy_name(record->version, sizeof(record->version), json_text(json, "version"));
-    const char *address = json_text(json, "address");
+    copy_name(record->version, sizeof(record->version), field_text(json, "version"));
+    const char *address = field_text(json, "address");
     if (json_count(json, "format") != RECORD_FORMAT || record->member.incarnation == 0 ||
         !copy_name(record->member.name, sizeof(record->member.name), name) ||
-        !copy_name(record->id, sizeof(record->id), json_text(json, "box")) ||
-        !copy_name(record->domain, sizeof(record->domain), json_text(json, "domain")) ||
+        !copy_name(record->id, sizeof(record->id), field_text(json, "box")) ||
+        !copy_name(record->domain, sizeof(record->domain), field_text(json, "domain")) ||
         !is_numeric(address) || !endpoint_parse(address, 0, &record->member.endpoint, &failure))
         return false;
     struct bytes encoded = json_base64_value(json_object_get(json, "report"));
@@ -171,7 +167,7 @@ unsigned shared_copies(json_t *shared)
 
 enum wish shared_wish(json_t *shared, const char *name)
 {
-    const char *word = json_text(json_object_get(shared, "nodes"), name);
+    const char *word = field_text(json_object_get(shared, "nodes"), name);
     return word[0] == '\0'                             ? WISH_NONE
            : strcmp(word, wish_words[WISH_DRAIN]) == 0 ? WISH_DRAIN
                                                        : WISH_SERVE;

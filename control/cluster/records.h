@@ -88,5 +88,3 @@ json_t *json_id(uint64_t id);
 uint64_t json_id_value(json_t *text);
 // 0 unless the field is a positive number.
 uint64_t json_count(json_t *object, const char *field);
-// "" unless the field is text.
-const char *json_text(json_t *object, const char *field);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "api/json_field.h"
 #include "control/cluster/roster.h"
 #include "control/cluster/survey.h"
 #include "control/daemon/ops.h"
@@ -226,7 +227,7 @@ static bool apply(struct change *change)
                    {"copies", set_copies}};
     prune_removed(change->roster->map, json_object_get(change->shared, "removed"));
     for (size_t i = 0; i < COUNT_OF(actions); i++) {
-        if (strcmp(json_text(change->request, "action"), actions[i].name) == 0)
+        if (strcmp(field_text(change->request, "action"), actions[i].name) == 0)
             return actions[i].apply(change);
     }
     return fail_with(&change->failure, "the request names no known action");

@@ -79,7 +79,7 @@ static enum ctl_exit recording_start(struct ctl *ctl, struct recording *self, pc
         ctl, json_pack("{s:s, s:i}", "op", "capture.start", "snap_length", (int)self->snap_length),
         (struct bytes){(char *)program.bf_insns, program.bf_len * sizeof(*program.bf_insns)});
     pcap_freecode(&program);
-    self->id = json_integer_value(json_object_get(ctl->reply.body, "id"));
+    self->id = field_integer(ctl->reply.body, "id");
     return code;
 }
 
@@ -123,7 +123,7 @@ static enum ctl_exit recording_run(struct ctl *ctl, struct recording *self)
         struct bytes records = ctl->reply.attachment;
         // Drops after the file's last packet leave no gap in it.
         if (!self->is_full) {
-            self->dropped = json_integer_value(json_object_get(ctl->reply.body, "dropped"));
+            self->dropped = field_integer(ctl->reply.body, "dropped");
             recording_write(self, records);
             if (pcap_dump_flush(self->file) != 0 || ferror(pcap_dump_file(self->file))) {
                 self->is_full = true;

@@ -130,7 +130,7 @@ static json_t *find_laggard(const struct order *order, json_t *status)
     bool is_paused = json_is_true(json_object_get(status, "paused"));
     for (size_t i = 0; i < json_array_size(boxes); i++) {
         json_t *box = json_array_get(boxes, i);
-        bool holds = json_integer_value(json_object_get(box, "slots")) > 0;
+        bool holds = field_integer(box, "slots") > 0;
         if (is_action(order, "add") ? holds || is_paused : !holds)
             continue;
         for (size_t k = 0; k < json_array_size(names); k++) {
@@ -161,13 +161,12 @@ static enum ctl_exit follow(struct ctl *ctl, const struct order *order)
             return code;
         json_t *status = ctl->reply.body;
         uint64_t now_ns = clock_monotonic_ns();
-        json_int_t left = json_integer_value(json_object_get(status, "copies_left"));
+        json_int_t left = field_integer(status, "copies_left");
         bool is_copying = left > 0 && json_is_string(json_object_get(status, "leader")) &&
-                          json_integer_value(json_object_get(json_object_get(status, "slots"),
-                                                             "unconfirmed")) == 0;
-        if (is_copying || epoch != json_integer_value(json_object_get(status, "epoch")))
+                          field_integer(json_object_get(status, "slots"), "unconfirmed") == 0;
+        if (is_copying || epoch != field_integer(status, "epoch"))
             moved_ns = now_ns;
-        epoch = json_integer_value(json_object_get(status, "epoch"));
+        epoch = field_integer(status, "epoch");
         bool is_done =
             json_is_true(json_object_get(status, "settled")) && find_laggard(order, status) == NULL;
         bool is_late = order->timeout_ns != 0 && now_ns - started_ns > order->timeout_ns;

@@ -1,5 +1,6 @@
 #include "control/ctl/cluster_text.h"
 
+#include "api/json_field.h"
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
@@ -11,11 +12,6 @@
 static const char *text_of(json_t *object, const char *field)
 {
     return json_string_value(json_object_get(object, field)) ?: "-";
-}
-
-static json_int_t number_of(json_t *object, const char *field)
-{
-    return json_integer_value(json_object_get(object, field));
 }
 
 static int width_of(json_t *rows, const char *field)
@@ -40,8 +36,8 @@ static void print_boxes(json_t *boxes)
                domain, text_of(box, "domain"), text_of(box, "version"));
         if (strcmp(text_of(box, "role"), "node") == 0)
             printf("%*lld MB  %5lld  %7lld", 15 - (int)strlen(text_of(box, "version")),
-                   number_of(box, "capacity") >> 20, number_of(box, "slots"),
-                   number_of(box, "primaries"));
+                   field_integer(box, "capacity") >> 20, field_integer(box, "slots"),
+                   field_integer(box, "primaries"));
         putchar('\n');
     }
 }
@@ -49,17 +45,17 @@ static void print_boxes(json_t *boxes)
 void cluster_print_status(json_t *status)
 {
     printf("Cluster %s: %s", text_of(status, "cluster"), text_of(status, "health"));
-    json_int_t copies = number_of(status, "copies");
-    if (number_of(status, "epoch") != 0)
+    json_int_t copies = field_integer(status, "copies");
+    if (field_integer(status, "epoch") != 0)
         printf(", %lld cop%s of each slot, epoch %lld", copies, copies == 1 ? "y" : "ies",
-               number_of(status, "epoch"));
+               field_integer(status, "epoch"));
     if (json_is_string(json_object_get(status, "leader")))
         printf(", led by %s", text_of(status, "leader"));
     putchar('\n');
-    json_int_t moving = number_of(json_object_get(status, "slots"), "moving");
+    json_int_t moving = field_integer(json_object_get(status, "slots"), "moving");
     if (moving > 0)
         printf("%lld slots are moving, with about %lld copies left to make.\n", moving,
-               number_of(status, "copies_left"));
+               field_integer(status, "copies_left"));
     if (json_is_true(json_object_get(status, "paused")))
         puts("Balancing is paused, until shrikectl cluster rebalance.");
     json_t *problems = json_object_get(status, "problems");
@@ -71,17 +67,17 @@ void cluster_print_status(json_t *status)
 void cluster_print_forecast(json_t *forecast)
 {
     printf("This would copy %lld slots. Nothing has been changed.\n",
-           number_of(forecast, "copies_to_make"));
-    if (number_of(forecast, "slots_emptied") > 0)
-        printf("  ! %lld slots would lose their keys\n", number_of(forecast, "slots_emptied"));
+           field_integer(forecast, "copies_to_make"));
+    if (field_integer(forecast, "slots_emptied") > 0)
+        printf("  ! %lld slots would lose their keys\n", field_integer(forecast, "slots_emptied"));
     json_t *nodes = json_object_get(forecast, "nodes");
     int name = width_of(nodes, "name");
     printf("\n%-*s  %14s  %14s\n", name, "NAME", "SLOTS", "PRIMARY");
     for (size_t i = 0; i < json_array_size(nodes); i++) {
         json_t *node = json_array_get(nodes, i);
         printf("%-*s  %5lld -> %5lld  %5lld -> %5lld\n", name, text_of(node, "name"),
-               number_of(node, "slots"), number_of(node, "slots_after"),
-               number_of(node, "primaries"), number_of(node, "primaries_after"));
+               field_integer(node, "slots"), field_integer(node, "slots_after"),
+               field_integer(node, "primaries"), field_integer(node, "primaries_after"));
     }
 }
 

@@ -11,11 +11,11 @@ static void print_settings(json_t *reply)
     json_t *entry;
     json_object_foreach(json_object_get(reply, "settings"), name, entry)
     {
-        const char *source = ctl_text(entry, "source");
-        int width = printf("%s = %s", name, ctl_text(entry, "value"));
+        const char *source = field_text(entry, "source");
+        int width = printf("%s = %s", name, field_text(entry, "value"));
         printf("%*s  # %s", width < 44 ? 44 - width : 0, "", source[0] ? source : "running");
         if (json_object_get(entry, "effect") != NULL)
-            printf("; '%s' %s", ctl_text(entry, "saved"), ctl_text(entry, "note"));
+            printf("; '%s' %s", field_text(entry, "saved"), field_text(entry, "note"));
         putchar('\n');
     }
 }
@@ -26,7 +26,7 @@ static void print_effects(json_t *reply)
     json_t *entry;
     json_object_foreach(json_object_get(reply, "settings"), name, entry)
     {
-        printf("%s = %s: %s\n", name, ctl_text(entry, "saved"), ctl_text(entry, "note"));
+        printf("%s = %s: %s\n", name, field_text(entry, "saved"), field_text(entry, "note"));
     }
 }
 
@@ -39,8 +39,8 @@ static void print_summary(const char *outcome, const char *removal, json_t *repl
     {
         printf("%s tenant %s, and its keys\n", removal, json_string_value(name));
     }
-    const char *file = ctl_text(reply, "file");
-    json_int_t tenants = ctl_integer(reply, "tenants");
+    const char *file = field_text(reply, "file");
+    json_int_t tenants = field_integer(reply, "tenants");
     printf("%s %s", file[0] ? file : "The command line", outcome);
     if (tenants > 0)
         printf(", with %lld tenant%s", tenants, tenants == 1 ? "" : "s");
@@ -60,7 +60,7 @@ static void print_reloaded(json_t *reply)
 static void print_saved(json_t *reply)
 {
     print_effects(reply);
-    printf("Saved in %s.\n", ctl_text(reply, "file"));
+    printf("Saved in %s.\n", field_text(reply, "file"));
     ctl_print_deferral(reply);
 }
 
@@ -120,7 +120,7 @@ static enum ctl_exit get(struct ctl *ctl, char **names)
     }
     (ctl->json ? ctl_print_json : print_settings)(reply);
     if (json_object_get(reply, "file_error") != NULL)
-        fprintf(stderr, "shrikectl: the file is wrong: %s\n", ctl_text(reply, "file_error"));
+        fprintf(stderr, "shrikectl: the file is wrong: %s\n", field_text(reply, "file_error"));
     return CTL_OK;
 }
 

@@ -124,18 +124,8 @@ bool ctl_number(struct ctl *ctl, const char *name, uint64_t least, uint64_t most
     return true;
 }
 
-const char *ctl_text(json_t *object, const char *field)
-{
-    return message_text(&(struct message){.body = object}, field);
-}
-
-json_int_t ctl_integer(json_t *object, const char *field)
-{
-    return json_integer_value(json_object_get(object, field));
-}
-
 void ctl_print_deferral(json_t *reply)
 {
     if (json_object_get(reply, "deferred") != NULL)
-        printf("It takes effect at the next start or reload: %s.\n", ctl_text(reply, "deferred"));
+        printf("It takes effect at the next start or reload: %s.\n", field_text(reply, "deferred"));
 }

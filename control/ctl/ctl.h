@@ -3,6 +3,7 @@
 
 #include <getopt.h>
 
+#include "api/json_field.h"
 #include "api/message.h"
 
 enum ctl_exit {
@@ -46,8 +47,5 @@ int ctl_option(struct ctl *ctl, int argc, char **argv, const char *letters,
 // Reads `optarg`, the value of the option `name`. False after it has printed what is wrong.
 bool ctl_number(struct ctl *ctl, const char *name, uint64_t least, uint64_t most, uint64_t *value);
 
-// A field of an object, or "" or 0.
-const char *ctl_text(json_t *object, const char *field);
-json_int_t ctl_integer(json_t *object, const char *field);
 // Says so if a change is saved, but not known to be in effect.
 void ctl_print_deferral(json_t *reply);

@@ -22,7 +22,7 @@ static enum ctl_exit ask_settings(struct ctl *ctl, struct settings *settings)
     for (size_t i = 0; code == CTL_OK && i < COUNT_OF(names); i++) {
         json_t *setting = json_object_get(json_object_get(ctl->reply.body, "settings"), names[i]);
         setting_parse(setting_find(bytes_of_text(names[i])), settings,
-                      bytes_of_text(ctl_text(setting, "value")), &(struct failure){0});
+                      bytes_of_text(field_text(setting, "value")), &(struct failure){0});
     }
     return code;
 }
@@ -43,10 +43,10 @@ static void print_results(json_t *results)
     json_t *result;
     json_array_foreach(results, i, result)
     {
-        printf("%-8s%-12s%s\n", ctl_text(result, "verdict"), ctl_text(result, "check"),
-               ctl_text(result, "found"));
-        if (ctl_text(result, "mend")[0] != '\0')
-            printf("%20sTo mend: %s\n", "", ctl_text(result, "mend"));
+        printf("%-8s%-12s%s\n", field_text(result, "verdict"), field_text(result, "check"),
+               field_text(result, "found"));
+        if (field_text(result, "mend")[0] != '\0')
+            printf("%20sTo mend: %s\n", "", field_text(result, "mend"));
     }
 }
 
@@ -72,7 +72,7 @@ static enum ctl_exit run_doctor(struct ctl *ctl, int argc, char **argv)
     else
         print_results(results);
     for (size_t i = 0; i < json_array_size(results); i++) {
-        if (strcmp(ctl_text(json_array_get(results, i), "verdict"), "fault") == 0)
+        if (strcmp(field_text(json_array_get(results, i), "verdict"), "fault") == 0)
             code = CTL_FAILED;
     }
     json_decref(reply);

@@ -104,19 +104,13 @@ static const struct table tables[] = {
       {"CONNECTIONS", "connections", CELL_COUNT}}},
 };
 
-static const char *text_of(const json_t *object, const char *field)
-{
-    const char *text = json_string_value(json_object_get(object, field));
-    return text != NULL ? text : "";
-}
-
 static void write_client(char cell[CELL_SIZE], const json_t *client, const json_t *key)
 {
-    const char *name = text_of(client, "name");
+    const char *name = field_text(client, "name");
     int length = snprintf(cell, CELL_SIZE, name[0] != '\0' ? "%s (%s)" : "%s%s",
-                          json_is_object(client) ? text_of(client, "address") : "-", name);
-    double sent = json_number_value(json_object_get(client, "requests"));
-    double all = json_number_value(json_object_get(key, "requests"));
+                          json_is_object(client) ? field_text(client, "address") : "-", name);
+    double sent = field_number(client, "requests");
+    double all = field_number(key, "requests");
     if (sent > 0 && all > 0 && length < CELL_SIZE)
         snprintf(cell + length, CELL_SIZE - length, ", %.0f%%", 100 * sent / all);
 }
@@ -130,10 +124,10 @@ static void write_cell(char cell[CELL_SIZE], const json_t *row, const struct col
     else if (column->kind == CELL_CLIENT)
         write_client(cell, json_object_get(row, column->field), row);
     else if (column->kind == CELL_KEY)
-        snprintf(cell, CELL_SIZE, "%s%s", text_of(row, column->field),
+        snprintf(cell, CELL_SIZE, "%s%s", field_text(row, column->field),
                  json_is_true(json_object_get(row, "truncated")) ? "..." : "");
     else if (column->kind == CELL_TEXT && json_is_string(json_object_get(row, column->field)))
-        snprintf(cell, CELL_SIZE, "%s", text_of(row, column->field));
+        snprintf(cell, CELL_SIZE, "%s", field_text(row, column->field));
     else
         snprintf(cell, CELL_SIZE, "%s",
                  figure_of(row, column->field, (enum figure_unit)column->kind).text);
@@ -183,7 +177,7 @@ struct clock_text {
 static struct clock_text clock_of(const json_t *object, const char *field)
 {
     struct clock_text clock = {""};
-    time_t seconds = json_integer_value(json_object_get(object, field));
+    time_t seconds = field_integer(object, field);
     struct tm local;
     if (localtime_r(&seconds, &local) != NULL)
         strftime(clock.text, sizeof(clock.text), "%T", &local);
@@ -210,12 +204,12 @@ static void print_findings(const json_t *findings)
     const json_t *finding;
     json_array_foreach(findings, i, finding)
     {
-        const char *member = text_of(finding, "member");
+        const char *member = field_text(finding, "member");
         bool is_active = json_is_true(json_object_get(finding, "active"));
         printf("  %s to %s%s%s\n", clock_of(finding, "since").text,
                is_active ? "now" : clock_of(finding, "until").text,
                member[0] != '\0' ? ", on " : "", member);
-        print_wrapped(text_of(finding, "text"));
+        print_wrapped(field_text(finding, "text"));
     }
 }
 
@@ -225,14 +219,14 @@ static void print_findings(const json_t *findings)
 
 static void print_overview(const json_t *report)
 {
-    const char *tenant = text_of(report, "tenant");
+    const char *tenant = field_text(report, "tenant");
     bool is_cluster = json_object_get(report, "map") != NULL;
     printf("%s%s, from %s to %s (%lld s)\n\n",
            tenant[0] != '\0' ? "Tenant "
            : is_cluster      ? "The cluster"
                              : "This box",
            tenant, clock_of(report, "from").text, clock_of(report, "to").text,
-           json_integer_value(json_object_get(report, "seconds")));
+           field_integer(report, "seconds"));
     printf("  Requests     %s, %s a second", COUNT("requests"), COUNT("requests_per_second"));
     if (!is_cluster)
         printf(", and %s a second at the peak", COUNT("peak_per_second"));
@@ -247,7 +241,7 @@ static void print_overview(const json_t *report)
            COUNT("connections_refused"));
     if (json_is_number(json_object_get(report, "skew")))
         printf("  Skew         the busiest node has %s times the mean load, under map %lld\n",
-               COUNT("skew"), json_integer_value(json_object_get(report, "epoch")));
+               COUNT("skew"), field_integer(report, "epoch"));
     size_t i;
     const json_t *name;
     json_array_foreach(json_object_get(report, "missing"), i, name) printf(

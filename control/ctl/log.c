@@ -81,7 +81,7 @@ static void print_reply(struct listener *listener)
     for (struct bytes rest = ctl->reply.attachment;
          listener->lines_left > 0 && summary_read(&rest, &line); listener->lines_left--)
         print_line(ctl, &line);
-    json_int_t dropped = json_integer_value(json_object_get(ctl->reply.body, "dropped"));
+    json_int_t dropped = field_integer(ctl->reply.body, "dropped");
     if (dropped > 0 && listener->lines_left > 0)
         printf(ctl->json ? "{\"dropped\": %lld}\n" : "... %lld commands dropped\n", dropped);
     fflush(stdout);

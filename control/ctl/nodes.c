@@ -20,8 +20,8 @@ static void print_nodes(json_t *reply)
     json_t *node;
     json_array_foreach(json_object_get(reply, "nodes"), i, node)
     {
-        printf("%-24s %8lld  %-14s  %s\n", ctl_text(node, "name"), ctl_integer(node, "pid"),
-               ctl_text(node, "state"), ctl_text(node, "folder"));
+        printf("%-24s %8lld  %-14s  %s\n", field_text(node, "name"), field_integer(node, "pid"),
+               field_text(node, "state"), field_text(node, "folder"));
     }
 }
 

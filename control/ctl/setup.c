@@ -19,10 +19,11 @@ static void print_nics(json_t *nics)
     json_t *nic;
     json_array_foreach(nics, i, nic)
     {
-        const char *use = ctl_text(nic, "use");
-        bool is_bypassed = strcmp(ctl_text(nic, "driver"), NIC_DPDK_DRIVER) == 0;
-        printf("%-14s%-11s%-17s%-13s%-6lld%s\n", ctl_text(nic, "pci"), ctl_text(nic, "model"),
-               ctl_text(nic, "interface"), ctl_text(nic, "driver"), ctl_integer(nic, "numa_node"),
+        const char *use = field_text(nic, "use");
+        bool is_bypassed = strcmp(field_text(nic, "driver"), NIC_DPDK_DRIVER) == 0;
+        printf("%-14s%-11s%-17s%-13s%-6lld%s\n", field_text(nic, "pci"), field_text(nic, "model"),
+               field_text(nic, "interface"), field_text(nic, "driver"),
+               field_integer(nic, "numa_node"),
                use[0] != '\0' ? use
                : is_bypassed  ? "given to DPDK"
                               : "free");

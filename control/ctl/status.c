@@ -3,9 +3,9 @@
 
 static void print_process(const char *program, json_t *process)
 {
-    json_int_t seconds = ctl_integer(process, "uptime_seconds");
-    printf("%s %s, process %lld, up ", program, ctl_text(process, "version"),
-           ctl_integer(process, "pid"));
+    json_int_t seconds = field_integer(process, "uptime_seconds");
+    printf("%s %s, process %lld, up ", program, field_text(process, "version"),
+           field_integer(process, "pid"));
     if (seconds >= 86400)
         printf("%lldd ", seconds / 86400);
     printf("%lld:%02lld:%02lld\n", seconds / 3600 % 24, seconds / 60 % 60, seconds % 60);
@@ -13,7 +13,7 @@ static void print_process(const char *program, json_t *process)
 
 static const char *default_user_of(json_t *status)
 {
-    const char *state = ctl_text(status, "default_user");
+    const char *state = field_text(status, "default_user");
     return strcmp(state, "open") == 0   ? "needs no password"
            : strcmp(state, "shut") == 0 ? "is shut out, for it has no password-file"
                                         : "needs its password";
@@ -21,24 +21,25 @@ static const char *default_user_of(json_t *status)
 
 static void print_status(json_t *status)
 {
-    json_int_t cores = ctl_integer(status, "cores");
-    printf("Serving    %s, as a %s on %lld core%s (%s)\n", ctl_text(status, "address"),
-           ctl_text(status, "role"), cores, cores == 1 ? "" : "s", ctl_text(status, "transport"));
+    json_int_t cores = field_integer(status, "cores");
+    printf("Serving    %s, as a %s on %lld core%s (%s)\n", field_text(status, "address"),
+           field_text(status, "role"), cores, cores == 1 ? "" : "s",
+           field_text(status, "transport"));
     print_process("Dataplane  shrike", status);
     print_process("Daemon     shrike-control", json_object_get(status, "control"));
     printf("Memory     %s of %s for keys; %s in all\n",
            figure_of(status, "used_memory", FIGURE_BYTES).text,
            figure_of(status, "arena_memory", FIGURE_BYTES).text,
            figure_of(status, "maxmemory", FIGURE_BYTES).text);
-    printf("Keys       %lld\n", ctl_integer(status, "keys"));
-    printf("Clients    %lld of %lld\n", ctl_integer(status, "connected_clients"),
-           ctl_integer(status, "maxclients"));
-    printf("Requests   %lld\n", ctl_integer(status, "requests"));
-    printf("Tenants    %lld; the default user %s\n", ctl_integer(status, "tenants"),
+    printf("Keys       %lld\n", field_integer(status, "keys"));
+    printf("Clients    %lld of %lld\n", field_integer(status, "connected_clients"),
+           field_integer(status, "maxclients"));
+    printf("Requests   %lld\n", field_integer(status, "requests"));
+    printf("Tenants    %lld; the default user %s\n", field_integer(status, "tenants"),
            default_user_of(status));
-    const char *http = ctl_text(status, "http");
+    const char *http = field_text(status, "http");
     printf("HTTP       %s\n", http[0] != '\0' ? http : "off");
-    const char *config = ctl_text(status, "config");
+    const char *config = field_text(status, "config");
     printf("Config     %s\n", config[0] != '\0' ? config : "none");
 }
 

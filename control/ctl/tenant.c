@@ -11,7 +11,7 @@ static struct figure amount_of(json_t *amounts, const char *field)
     if (strcmp(field, "memory") == 0)
         return figure_of(amounts, field, FIGURE_BYTES);
     struct figure exact;
-    snprintf(exact.text, sizeof(exact.text), "%lld", ctl_integer(amounts, field));
+    snprintf(exact.text, sizeof(exact.text), "%lld", field_integer(amounts, field));
     return exact;
 }
 
@@ -19,7 +19,7 @@ static struct figure amount_of(json_t *amounts, const char *field)
 static const char *used_of_limit(char text[CELL_SIZE], json_t *tenant, const char *field)
 {
     json_t *limits = json_object_get(tenant, "limits");
-    bool has_limit = ctl_integer(limits, field) > 0;
+    bool has_limit = field_integer(limits, field) > 0;
     snprintf(text, CELL_SIZE, "%s%s%s", amount_of(json_object_get(tenant, "usage"), field).text,
              has_limit ? " / " : "", has_limit ? amount_of(limits, field).text : "");
     return text;
@@ -27,7 +27,7 @@ static const char *used_of_limit(char text[CELL_SIZE], json_t *tenant, const cha
 
 static const char *rate_of(char text[CELL_SIZE], json_t *tenant)
 {
-    json_int_t rate = ctl_integer(json_object_get(tenant, "limits"), "rate");
+    json_int_t rate = field_integer(json_object_get(tenant, "limits"), "rate");
     snprintf(text, CELL_SIZE, "%lld/s", rate);
     return rate > 0 ? text : "no limit";
 }
@@ -49,15 +49,15 @@ static void print_list(json_t *reply)
     json_t *tenant;
     json_array_foreach(tenants, i, tenant)
     {
-        width = MAX(width, (int)strlen(ctl_text(tenant, "name")));
+        width = MAX(width, (int)strlen(field_text(tenant, "name")));
     }
     printf("%-*s  %10s  %19s  %13s  %10s  %s\n", width, "NAME", "KEYS", "MEMORY", "CONNECTIONS",
            "RATE", "ACCESS");
     json_array_foreach(tenants, i, tenant)
     {
         char cells[3][CELL_SIZE];
-        printf("%-*s  %10lld  %19s  %13s  %10s  %s\n", width, ctl_text(tenant, "name"),
-               ctl_integer(json_object_get(tenant, "usage"), "keys"),
+        printf("%-*s  %10lld  %19s  %13s  %10s  %s\n", width, field_text(tenant, "name"),
+               field_integer(json_object_get(tenant, "usage"), "keys"),
                used_of_limit(cells[0], tenant, "memory"),
                used_of_limit(cells[1], tenant, "connections"), rate_of(cells[2], tenant),
                access_of(tenant));
@@ -68,17 +68,17 @@ static void print_tenant(json_t *tenant)
 {
     char cell[CELL_SIZE];
     json_t *usage = json_object_get(tenant, "usage");
-    printf("Tenant       %s, %s\n", ctl_text(tenant, "name"), access_of(tenant));
+    printf("Tenant       %s, %s\n", field_text(tenant, "name"), access_of(tenant));
     printf("Memory       %s\n", used_of_limit(cell, tenant, "memory"));
-    printf("Keys         %lld (%lld evicted, %lld expired)\n", ctl_integer(usage, "keys"),
-           ctl_integer(usage, "evicted"), ctl_integer(usage, "expired"));
+    printf("Keys         %lld (%lld evicted, %lld expired)\n", field_integer(usage, "keys"),
+           field_integer(usage, "evicted"), field_integer(usage, "expired"));
     printf("Connections  %s (%lld logins, %lld refused)\n",
-           used_of_limit(cell, tenant, "connections"), ctl_integer(usage, "logins"),
-           ctl_integer(usage, "refused_logins"));
+           used_of_limit(cell, tenant, "connections"), field_integer(usage, "logins"),
+           field_integer(usage, "refused_logins"));
     printf("Rate         %s\n", rate_of(cell, tenant));
     printf("Requests     %lld hits, %lld misses, %lld throttled, %lld refused\n",
-           ctl_integer(usage, "hits"), ctl_integer(usage, "misses"),
-           ctl_integer(usage, "throttled"), ctl_integer(usage, "refused"));
+           field_integer(usage, "hits"), field_integer(usage, "misses"),
+           field_integer(usage, "throttled"), field_integer(usage, "refused"));
 }
 
 // With no name, shows them all.
@@ -92,7 +92,7 @@ static enum ctl_exit show(struct ctl *ctl, const char *name)
     json_t *tenant;
     json_array_foreach(json_object_get(ctl->reply.body, "tenants"), i, tenant)
     {
-        if (name != NULL && strcmp(ctl_text(tenant, "name"), name) == 0)
+        if (name != NULL && strcmp(field_text(tenant, "name"), name) == 0)
             shown = tenant;
     }
     if (shown == NULL)

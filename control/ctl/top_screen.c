@@ -5,6 +5,7 @@
 #include <time.h>
 #include <wchar.h>
 
+#include "api/json_field.h"
 #include "base/bytes.h"
 #include "base/compiler.h"
 #include "control/common/figure.h"
@@ -101,12 +102,6 @@ static void put_text(int line, int start, int width, const char *text)
     }
 }
 
-static const char *text_of(const json_t *object, const char *field)
-{
-    const char *text = json_string_value(json_object_get(object, field));
-    return text != NULL ? text : "";
-}
-
 static void cell_format(const struct column *column, const json_t *row, char text[MAX_TEXT])
 {
     const json_t *value = column->field[0] != '\0' ? json_object_get(row, column->field) : row;
@@ -115,9 +110,9 @@ static void cell_format(const struct column *column, const json_t *row, char tex
         snprintf(text, MAX_TEXT, "%*s", column->width,
                  figure_of(row, column->field, column->unit).text);
     else if (json_is_object(value))
-        snprintf(text, MAX_TEXT, "%s %s", text_of(value, "address"), text_of(value, "name"));
+        snprintf(text, MAX_TEXT, "%s %s", field_text(value, "address"), field_text(value, "name"));
     else
-        snprintf(text, MAX_TEXT, "%s%s", text_of(row, column->field), is_cut ? "..." : "");
+        snprintf(text, MAX_TEXT, "%s%s", field_text(row, column->field), is_cut ? "..." : "");
 }
 
 // Returns the next free line.
@@ -152,9 +147,9 @@ static void draw_summary(const json_t *report)
 {
     char text[MAX_TEXT];
     char clock[16];
-    time_t until = json_integer_value(json_object_get(report, "to"));
+    time_t until = field_integer(report, "to");
     strftime(clock, sizeof(clock), "%T", localtime_r(&until, &(struct tm){0}));
-    const char *tenant = text_of(report, "tenant");
+    const char *tenant = field_text(report, "tenant");
     snprintf(text, sizeof(text), "Shrike  %s  last %s s%s%s", clock,
              figure_of(report, "seconds", FIGURE_COUNT).text, tenant[0] ? "  tenant " : "", tenant);
     attron(A_BOLD);
@@ -184,7 +179,7 @@ static int draw_findings(int line, const json_t *findings)
         const json_t *finding = json_array_get(findings, i);
         if (json_is_true(json_object_get(finding, "active"))) {
             mvaddstr(line, 0, "! ");
-            put_text(line++, 2, COLS, text_of(finding, "text"));
+            put_text(line++, 2, COLS, field_text(finding, "text"));
             shown++;
         }
     }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
+#include "api/json_field.h"
 #include "base/clock.h"
 #include "control/daemon/timer.h"
 #include "control/daemon/wire.h"
@@ -91,7 +92,7 @@ static void on_closed(UNUSED struct bufferevent *stream, UNUSED short what, void
 
 static void greet(struct dataplane *dataplane, const struct message *hello)
 {
-    json_int_t pid = json_integer_value(json_object_get(hello->body, "pid"));
+    json_int_t pid = field_integer(hello->body, "pid");
     if (pid != dataplane->known_pid)
         tell_gone(dataplane);
     dataplane->known_pid = pid;

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <sys/param.h>
 
+#include "api/json_field.h"
 #include "api/message.h"
 #include "control/host/nic.h"
 #include "control/host/topology.h"
@@ -145,10 +146,10 @@ void checkup_node(json_t *results, json_t *counters)
            "check the cable, the transceiver and the switch's port", "the link is %s",
            json_is_true(link) ? "up" : "down");
     json_t *network = json_object_get(counters, "network");
-    json_int_t frames = json_integer_value(json_object_get(network, "net_frames_received"));
+    json_int_t frames = field_integer(network, "net_frames_received");
     size_t before = json_array_size(results);
     for (size_t i = 0; i < COUNT_OF(drops); i++) {
-        json_int_t count = json_integer_value(json_object_get(network, drops[i].name));
+        json_int_t count = field_integer(network, drops[i].name);
         if (count > frames / FRAMES_FOR_EACH_DROP)
             report(results, "drops", "advice", drops[i].mend,
                    "%s is %lld, with %lld frames received", drops[i].name, count, frames);

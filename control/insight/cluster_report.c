@@ -1,5 +1,6 @@
 #include "control/insight/cluster_report.h"
 
+#include "api/json_field.h"
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -144,8 +145,7 @@ static void add_part(struct merging *merging, const struct box_summary *part)
         json_array_append_new(json_object_get(merging->lists, "missing"), json_string(part->name));
         return;
     }
-    struct window window = {json_integer_value(json_object_get(note, "from")),
-                            json_integer_value(json_object_get(note, "to"))};
+    struct window window = {field_integer(note, "from"), field_integer(note, "to")};
     // Lengths are compared, and not times, since the boxes' clocks may differ.
     if (window.to - window.from >= merging->window.to - merging->window.from)
         merging->window = window;
@@ -177,9 +177,9 @@ static void set_shares(json_t *rows, const char *field)
     size_t i;
     json_t *row;
     uint64_t total = 0;
-    json_array_foreach(rows, i, row) total += json_integer_value(json_object_get(row, field));
-    json_array_foreach(rows, i, row) json_object_set_new(
-        row, "share", report_ratio(json_integer_value(json_object_get(row, field)), total));
+    json_array_foreach(rows, i, row) total += field_integer(row, field);
+    json_array_foreach(rows, i, row)
+        json_object_set_new(row, "share", report_ratio(field_integer(row, field), total));
 }
 
 static bool have_same_holders(const struct slot_plan *a, const struct slot_plan *b)

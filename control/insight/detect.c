@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "api/json_field.h"
 #include "control/common/figure.h"
 #include "control/insight/report.h"
 
@@ -45,18 +46,12 @@ struct phrase {
     char text[4 * SUMMARY_MAX_KEY + 4 * SUMMARY_MAX_CLIENT_NAME];
 };
 
-static const char *text_of(const json_t *object, const char *field)
-{
-    const char *text = json_string_value(json_object_get(object, field));
-    return text != NULL ? text : "";
-}
-
 static struct phrase client_phrase(const json_t *client)
 {
     struct phrase phrase;
-    const char *name = text_of(client, "name");
+    const char *name = field_text(client, "name");
     snprintf(phrase.text, sizeof(phrase.text), name[0] != '\0' ? "%s (%s)" : "%s%s",
-             text_of(client, "address"), name);
+             field_text(client, "address"), name);
     return phrase;
 }
 
@@ -65,7 +60,7 @@ static struct phrase key_phrase(const json_t *row)
 {
     struct phrase phrase;
     char *at = stpcpy(phrase.text, "\"");
-    for (const char *key = text_of(row, "key");
+    for (const char *key = field_text(row, "key");
          *key != '\0' && at <= phrase.text + 4 * SUMMARY_MAX_KEY; key++)
         at = *key == '"' ? stpcpy(at, "\\x22") : mempcpy(at, key, 1);
     stpcpy(at, json_is_true(json_object_get(row, "truncated")) ? "...\"" : "\"");
@@ -133,7 +128,7 @@ static void raise_hot_key(struct scene *scene, const struct item *key, double ne
                                 key_phrase(row).text, COUNT(requests), scene->seconds,
                                 SHARE(requests, all), account->name, sender.text);
     raise_finding(scene, account,
-                  (struct finding){FINDING_HOT_KEY, .subject = json_string(text_of(row, "key")),
+                  (struct finding){FINDING_HOT_KEY, .subject = json_string(field_text(row, "key")),
                                    .text = text, .evidence = row, .strength = (double)requests});
 }
 
@@ -183,10 +178,10 @@ static json_t *word_large_item(const struct item *item, const json_t *row)
     const char *tenant = item->account->name;
     if (item->kind == SUMMARY_LARGE_KEY)
         return json_sprintf("Key %s of tenant %s is oversized: the %s takes %s.",
-                            key_phrase(row).text, tenant, text_of(row, "type"),
+                            key_phrase(row).text, tenant, field_text(row, "type"),
                             SIZE(item->numbers[ITEM_BYTES]));
     return json_sprintf("A reply was oversized: %s%s%s returned %s to client %s of tenant %s.",
-                        text_of(row, "command"), item->key.length > 0 ? " on key " : "",
+                        field_text(row, "command"), item->key.length > 0 ? " on key " : "",
                         item->key.length > 0 ? key_phrase(row).text : "",
                         SIZE(item->numbers[ITEM_BYTES]),
                         client_phrase(json_object_get(row, "client")).text, tenant);
@@ -201,7 +196,7 @@ static void detect_large(struct scene *scene, enum summary_kind of, enum finding
             break;
         json_t *row = report_item(item, item->account);
         raise_finding(scene, item->account,
-                      (struct finding){kind, .subject = json_string(text_of(row, "key")),
+                      (struct finding){kind, .subject = json_string(field_text(row, "key")),
                                        .text = word_large_item(item, row), .evidence = row,
                                        .strength = (double)item->numbers[ITEM_BYTES]});
     }
@@ -364,7 +359,7 @@ static void detect_churn(struct scene *scene, const struct account *account,
     if (openers.count > 0) {
         json_t *row = report_item(openers.items[0], account);
         snprintf(host.text, sizeof(host.text), " Host %s opened the most on this box: %s.",
-                 text_of(row, "address"), COUNT(openers.items[0]->numbers[ITEM_REQUESTS]));
+                 field_text(row, "address"), COUNT(openers.items[0]->numbers[ITEM_REQUESTS]));
         json_object_set_new(evidence, "host", row);
     }
     json_t *text = json_sprintf(

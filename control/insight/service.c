@@ -2,6 +2,7 @@
 #include <event2/buffer.h>
 #include <stdlib.h>
 
+#include "api/json_field.h"
 #include "base/clock.h"
 #include "control/daemon/dataplane.h"
 #include "control/daemon/ops.h"
@@ -86,7 +87,7 @@ static void end_collection(struct insight *insight, const char *error)
 static void on_largest(void *context, const struct message *reply)
 {
     struct insight *insight = context;
-    json_int_t core = json_integer_value(json_object_get(reply->body, "core"));
+    json_int_t core = field_integer(reply->body, "core");
     if (message_error(reply) == NULL && core >= 0 && core < SETTINGS_MAX_CORES)
         ledger_set_largest(insight->ledger, core, reply->attachment);
 }
@@ -127,8 +128,8 @@ static void on_sealed(void *context, const struct message *reply)
     struct insight *insight = context;
     if (!keep_page(insight, reply))
         return;
-    insight->from_ms = json_integer_value(json_object_get(reply->body, "from_ms"));
-    insight->to_ms = json_integer_value(json_object_get(reply->body, "to_ms"));
+    insight->from_ms = field_integer(reply->body, "from_ms");
+    insight->to_ms = field_integer(reply->body, "to_ms");
     insight->wait_ms = SEAL_WAIT_MS;
     timer_once(insight->timer, SEAL_WAIT_MS);
 }

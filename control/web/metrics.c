@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "api/json_field.h"
 #include "control/web/health.h"
 
 #define MAX_NAME 128
@@ -198,7 +199,7 @@ static void histogram_write(struct evbuffer *out, const char *name, const char *
                             json_t *latency, struct bounds bounds)
 {
     json_t *buckets = json_object_get(latency, "buckets");
-    double total = json_number_value(json_object_get(latency, "count"));
+    double total = field_number(latency, "count");
     const char *comma = labels[0] != '\0' ? "," : "";
     double below = 0;
     size_t next = 0;
@@ -208,7 +209,7 @@ static void histogram_write(struct evbuffer *out, const char *name, const char *
             json_t *upper = json_object_get(bucket, "le_us");
             if (!json_is_number(upper) || json_number_value(upper) > bound_us * 1.001)
                 break;
-            below += json_number_value(json_object_get(bucket, "count"));
+            below += field_number(bucket, "count");
         }
         evbuffer_add_printf(out, "shrike_%s_bucket{%s%sle=\"%.10g\"} %.16g\n", name, labels, comma,
                             bound_us / 1e6, below);
@@ -217,7 +218,7 @@ static void histogram_write(struct evbuffer *out, const char *name, const char *
                         total);
     char part[MAX_NAME];
     snprintf(part, sizeof(part), "%s_sum", name);
-    sample_write(out, part, labels, json_number_value(json_object_get(latency, "sum_us")) / 1e6);
+    sample_write(out, part, labels, field_number(latency, "sum_us") / 1e6);
     snprintf(part, sizeof(part), "%s_count", name);
     sample_write(out, part, labels, total);
 }
@@ -255,9 +256,7 @@ static void boxes_write(struct evbuffer *out, json_t *boxes, const char *role, c
         if (json_unpack(json_array_get(boxes, i), "{s:s, s:s}", "role", &its_role, "state",
                         &state) == 0 &&
             strcmp(its_role, role) == 0)
-            json_object_set_new(
-                states, state,
-                json_integer(json_integer_value(json_object_get(states, state)) + 1));
+            json_object_set_new(states, state, json_integer(field_integer(states, state) + 1));
     }
     members_write(out, name, "The cluster's boxes of this role, in each state.", states, "state");
     json_decref(states);
@@ -273,7 +272,7 @@ static void cluster_write(struct evbuffer *out, json_t *cluster)
     gauge_write(out, "cluster_has_leader", "Whether a control daemon leads.",
                 json_is_string(json_object_get(cluster, "leader")));
     gauge_write(out, "cluster_epoch", "The epoch of the latest map.",
-                json_number_value(json_object_get(cluster, "epoch")));
+                field_number(cluster, "epoch"));
     members_write(out, "cluster_slots", "Slots that are not at rest, by state.",
                   json_object_get(cluster, "slots"), "state");
     boxes_write(out, json_object_get(cluster, "boxes"), "node", "cluster_nodes");

@@ -1,5 +1,6 @@
 // Packet capture, for one reader at a time. The reader polls, and the capture ends if it stops.
 #include "admin/ops.h"
+#include "api/json_field.h"
 #include "base/clock.h"
 #include "drivers/capture.h"
 #include "drivers/driver.h"
@@ -27,7 +28,7 @@ bool admin_capture_start(struct admin_call *call)
                          "this node runs with --listen, so the kernel has its packets; "
                          "use tcpdump -i any port %u",
                          endpoint_port(&call->admin->driver->endpoint));
-    json_int_t snap_length = json_integer_value(json_object_get(call->request.body, "snap_length"));
+    json_int_t snap_length = field_integer(call->request.body, "snap_length");
     if (snap_length < 1 || snap_length > CAPTURE_MAX_SNAP_LENGTH)
         return fail_with(&call->failure, "snap_length must be 1 to %d", CAPTURE_MAX_SNAP_LENGTH);
     if (is_running(capture))
@@ -48,7 +49,7 @@ bool admin_capture_start(struct admin_call *call)
 bool admin_capture_read(struct admin_call *call)
 {
     struct capture *capture = call->admin->driver->capture;
-    json_int_t id = json_integer_value(json_object_get(call->request.body, "id"));
+    json_int_t id = field_integer(call->request.body, "id");
     if (capture == NULL || id == 0 || id != capture->id)
         return fail_with(&call->failure, "the node no longer has this capture");
     if (json_is_true(json_object_get(call->request.body, "stop")))

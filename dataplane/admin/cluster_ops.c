@@ -4,6 +4,7 @@
 
 #include "admin/ops.h"
 #include "api/cluster_encoding.h"
+#include "api/json_field.h"
 #include "drivers/driver.h"
 #include "engine/core.h"
 #include "engine/tenancy.h"
@@ -130,7 +131,7 @@ bool admin_cluster_set_shared(struct admin_call *call)
         return fail_with(&call->failure, "the cluster's shared record is empty or too large");
     memcpy(membership->shared, shared.data, shared.length);
     membership->shared_length = shared.length;
-    membership->shared_serial = json_integer_value(json_object_get(call->request.body, "serial"));
+    membership->shared_serial = field_integer(call->request.body, "serial");
     return true;
 }
 

@@ -1,11 +1,12 @@
 // Counters for monitoring. No store is held, so a core that is stuck cannot hold up the answer.
 #include "admin/ops.h"
+#include "api/json_field.h"
 #include "drivers/driver.h"
 #include "engine/core.h"
 
 static void add_to_total(void *totals, const char *name, uint64_t value)
 {
-    json_int_t before = json_integer_value(json_object_get(totals, name));
+    json_int_t before = field_integer(totals, name);
     json_object_set_new(totals, name, json_integer(before + (json_int_t)value));
 }
 

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "admin/ops.h"
+#include "api/json_field.h"
 #include "base/clock.h"
 #include "base/safe_text.h"
 #include "engine/observe.h"
@@ -137,7 +138,7 @@ bool admin_insight_collect(struct admin_call *call)
 bool admin_insight_largest(struct admin_call *call)
 {
     struct engine *engine = call->admin->engine;
-    json_int_t core = json_integer_value(json_object_get(call->request.body, "core"));
+    json_int_t core = field_integer(call->request.body, "core");
     if (core < 0 || core >= engine->server.core_count ||
         !largest_is_done(engine->cores[core]->largest))
         return fail_with(&call->failure, "core %lld has not finished a sweep", core);
@@ -211,8 +212,7 @@ static unsigned find_tap(const struct tail *tail, uint64_t listener, int64_t now
 bool admin_log(struct admin_call *call)
 {
     struct engine *engine = call->admin->engine;
-    struct tail_filter filter = {
-        .listener = json_integer_value(json_object_get(call->request.body, "listener"))};
+    struct tail_filter filter = {.listener = field_integer(call->request.body, "listener")};
     struct summary_writer writer;
     if (filter.listener == 0)
         return fail_with(&call->failure, "a log needs a `listener` that is not 0");

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
+#include "api/json_field.h"
 #include "base/safe_text.h"
 
 static const char magic[4] = {'S', 'H', 'K', '1'};
@@ -151,8 +152,7 @@ const char *message_error(const struct message *reply)
 
 const char *message_text(const struct message *message, const char *field)
 {
-    const char *text = json_string_value(json_object_get(message->body, field));
-    return text != NULL ? text : "";
+    return field_text(message->body, field);
 }
 
 json_t *json_safe_text(struct bytes bytes)
