@@ -5,13 +5,13 @@
 #include <stdlib.h>
 
 #include "api/settings.h"
+#include "base/varint.h"
 
 #define MAP_MAGIC BYTES("SHRM")
 #define REPORT_MAGIC BYTES("SHRR")
-#define MAX_VARINT ((size_t)10)
-#define MAX_HEADER (8 * MAX_VARINT)
+#define MAX_HEADER (8 * VARINT_MAX_SIZE)
 #define MAX_MEMBER (32 + CLUSTER_MAX_NAME)
-#define MAX_PLAN (5 * MAX_VARINT)
+#define MAX_PLAN (5 * VARINT_MAX_SIZE)
 
 enum {
     FLAG_REPLICAS = 3,
@@ -19,14 +19,6 @@ enum {
     FLAG_WITNESS_KNOWN = 1 << 6,
     FLAG_ALL = (1 << 7) - 1,
 };
-
-static char *put_number(char *to, uint64_t number)
-{
-    for (; number >= 0x80; number >>= 7)
-        *to++ = (char)(number | 0x80);
-    *to++ = (char)number;
-    return to;
-}
 
 static char *put_id(char *to, uint64_t id)
 {
@@ -36,7 +28,7 @@ static char *put_id(char *to, uint64_t id)
 
 static char *put_sized(char *to, struct bytes bytes)
 {
-    return mempcpy(put_number(to, bytes.length), bytes.data, bytes.length);
+    return mempcpy(varint_put(to, bytes.length), bytes.data, bytes.length);
 }
 
 static char *put_member(char *to, const struct cluster_member *member)
@@ -46,7 +38,7 @@ static char *put_member(char *to, const struct cluster_member *member)
                                ? (struct bytes){(const char *)&endpoint->v6.sin6_addr, 16}
                                : (struct bytes){(const char *)&endpoint->v4.sin_addr, 4};
     to = put_sized(put_id(to, member->incarnation), address);
-    return put_sized(put_number(to, endpoint_port(endpoint)), bytes_of_text(member->name));
+    return put_sized(varint_put(to, endpoint_port(endpoint)), bytes_of_text(member->name));
 }
 
 static char *put_plan(char *to, const struct slot_plan *plan, uint64_t map_epoch)
@@ -57,12 +49,12 @@ static char *put_plan(char *to, const struct slot_plan *plan, uint64_t map_epoch
     unsigned flags = (count - 1) | (plan->witness_known ? FLAG_WITNESS_KNOWN : 0);
     for (unsigned i = 0; i < COUNT_OF(extras); i++)
         flags |= extras[i] != MEMBER_NONE ? FLAG_FIRST_EXTRA << i : 0;
-    to = put_number(put_number(put_number(to, flags), map_epoch - plan->epoch), plan->birth);
+    to = varint_put(varint_put(varint_put(to, flags), map_epoch - plan->epoch), plan->birth);
     for (unsigned i = 0; i < count; i++)
-        to = put_number(to, holders[i]);
+        to = varint_put(to, holders[i]);
     for (unsigned i = 0; i < COUNT_OF(extras); i++) {
         if (extras[i] != MEMBER_NONE)
-            to = put_number(to, extras[i]);
+            to = varint_put(to, extras[i]);
     }
     return to;
 }
@@ -70,15 +62,15 @@ static char *put_plan(char *to, const struct slot_plan *plan, uint64_t map_epoch
 static char *put_start(char *to, struct bytes magic)
 {
     CHECK(to != NULL);
-    return put_number(mempcpy(to, magic.data, magic.length), CLUSTER_ENCODING_VERSION);
+    return varint_put(mempcpy(to, magic.data, magic.length), CLUSTER_ENCODING_VERSION);
 }
 
 struct bytes cluster_map_encode(const struct cluster_map *map)
 {
     char *data =
         malloc(MAX_HEADER + (size_t)map->member_count * MAX_MEMBER + SLOT_COUNT * MAX_PLAN);
-    char *to = put_id(put_number(put_start(data, MAP_MAGIC), map->epoch), map->lineage);
-    to = put_number(to, map->member_count);
+    char *to = put_id(varint_put(put_start(data, MAP_MAGIC), map->epoch), map->lineage);
+    to = varint_put(to, map->member_count);
     for (unsigned i = 0; i < map->member_count; i++)
         to = put_member(to, &map->members[i]);
     for (unsigned slot = 0; slot < SLOT_COUNT; slot++)
@@ -88,14 +80,15 @@ struct bytes cluster_map_encode(const struct cluster_map *map)
 
 struct bytes node_report_encode(const struct node_report *report)
 {
-    char *data = malloc(MAX_HEADER + (2 * report->peer_count + report->slot_count) * MAX_VARINT);
+    char *data =
+        malloc(MAX_HEADER + (2 * report->peer_count + report->slot_count) * VARINT_MAX_SIZE);
     char *to =
-        put_number(put_id(put_start(data, REPORT_MAGIC), report->incarnation), report->epoch);
-    to = put_number(put_number(to, report->peer_count), report->slot_count);
+        varint_put(put_id(put_start(data, REPORT_MAGIC), report->incarnation), report->epoch);
+    to = varint_put(varint_put(to, report->peer_count), report->slot_count);
     for (unsigned i = 0; i < report->peer_count; i++)
-        to = put_number(put_id(to, report->peers[i].incarnation), report->peers[i].silent_ms);
+        to = varint_put(put_id(to, report->peers[i].incarnation), report->peers[i].silent_ms);
     for (unsigned i = 0, next = 0; i < report->slot_count; next = report->slots[i++].slot + 1U)
-        to = put_number(to, (report->slots[i].slot - next) * 4 + report->slots[i].progress);
+        to = varint_put(to, (report->slots[i].slot - next) * 4 + report->slots[i].progress);
     return (struct bytes){data, (size_t)(to - data)};
 }
 
@@ -118,13 +111,8 @@ static void take_bytes(struct reader *reader, void *to, size_t length)
 
 static uint64_t take_number(struct reader *reader, uint64_t most)
 {
-    uint64_t number = 0;
-    uint8_t byte = 0x80;
-    for (unsigned shift = 0; shift < 63 && byte >= 0x80; shift += 7) {
-        take_bytes(reader, &byte, 1);
-        number |= (uint64_t)(byte & 0x7f) << shift;
-    }
-    reader->broken |= byte >= 0x80 || number > most;
+    uint64_t number;
+    reader->broken |= !varint_take(&reader->rest, &number) || number > most;
     return reader->broken ? 0 : number;
 }
 

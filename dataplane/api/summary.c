@@ -1,16 +1,10 @@
 #include "api/summary.h"
 
-static char *put_number(char *at, uint64_t number)
-{
-    for (; number >= 0x80; number >>= 7)
-        *at++ = (char)(number | 0x80);
-    *at++ = (char)number;
-    return at;
-}
+#include "base/varint.h"
 
 static char *put_text(char *at, struct bytes text)
 {
-    at = put_number(at, text.length);
+    at = varint_put(at, text.length);
     return text.length > 0 ? mempcpy(at, text.data, text.length) : at;
 }
 
@@ -25,32 +19,19 @@ void summary_write(struct summary_writer *writer, const struct summary_record *r
     if (most > writer->capacity - writer->length)
         return;
 
-    char *at = put_number(put_number(writer->data + writer->length, record->kind), count);
+    char *at = varint_put(varint_put(writer->data + writer->length, record->kind), count);
     for (size_t i = 0; i < count; i++)
-        at = put_number(at, record->numbers[i]);
+        at = varint_put(at, record->numbers[i]);
     at = put_text(at, record->tenant);
     for (size_t i = 0; i < ITEM_TEXT_COUNT; i++)
         at = put_text(at, record->texts[i]);
     writer->length = at - writer->data;
 }
 
-static bool take_number(struct bytes *rest, uint64_t *number)
-{
-    *number = 0;
-    for (unsigned shift = 0; shift < 64 && rest->length > 0; shift += 7) {
-        uint8_t byte = rest->data[0];
-        *rest = bytes_after(*rest, 1);
-        *number |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return true;
-    }
-    return false;
-}
-
 static bool take_text(struct bytes *rest, struct bytes *text)
 {
     uint64_t length;
-    if (!take_number(rest, &length) || length > rest->length)
+    if (!varint_take(rest, &length) || length > rest->length)
         return false;
     *text = (struct bytes){rest->data, length};
     *rest = bytes_after(*rest, length);
@@ -60,12 +41,12 @@ static bool take_text(struct bytes *rest, struct bytes *text)
 static bool take_record(struct bytes *rest, uint64_t *kind, struct summary_record *record)
 {
     uint64_t count;
-    if (!take_number(rest, kind) || !take_number(rest, &count) || count > SUMMARY_MAX_NUMBERS)
+    if (!varint_take(rest, kind) || !varint_take(rest, &count) || count > SUMMARY_MAX_NUMBERS)
         return false;
     memset(record->numbers, 0, sizeof(record->numbers));
     bool is_whole = true;
     for (size_t i = 0; i < count; i++)
-        is_whole = is_whole && take_number(rest, &record->numbers[i]);
+        is_whole = is_whole && varint_take(rest, &record->numbers[i]);
     is_whole = is_whole && take_text(rest, &record->tenant);
     for (size_t i = 0; i < ITEM_TEXT_COUNT; i++)
         is_whole = is_whole && take_text(rest, &record->texts[i]);

@@ -10,6 +10,8 @@
 // A step that builds on its key does nothing if the reader lacks that key.
 #pragma once
 
+#include "base/varint.h"
+
 enum step_kind {
     KIND_REMOVE = 1,
     KIND_STRING, // expiry, text
@@ -42,5 +44,3 @@ enum piece_flag {
     PIECE_FIRST = 1 << 0,
     PIECE_LAST = 1 << 1,
 };
-
-#define NUMBER_MAX_SIZE 10

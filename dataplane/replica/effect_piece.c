@@ -38,7 +38,7 @@ static void pass_list(struct effect_writer *writer, const struct key *key, struc
             if (writer != NULL)
                 writer_element(writer, list.arena, &elements[i]);
             else
-                piece->bytes += NUMBER_MAX_SIZE + elements[i].length;
+                piece->bytes += VARINT_MAX_SIZE + elements[i].length;
         }
     }
 }

@@ -39,14 +39,8 @@ ALWAYS_INLINE uint64_t read_word(struct step_reader *reader)
 
 ALWAYS_INLINE uint64_t read_number(struct step_reader *reader, uint64_t most)
 {
-    uint64_t number = 0;
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-        unsigned byte = read_byte(reader);
-        number |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return LIKELY(number <= most) ? number : fail(reader);
-    }
-    return fail(reader);
+    uint64_t number;
+    return LIKELY(varint_take(&reader->rest, &number) && number <= most) ? number : fail(reader);
 }
 
 ALWAYS_INLINE struct bytes read_text(struct step_reader *reader, size_t most)

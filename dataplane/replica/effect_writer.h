@@ -63,11 +63,7 @@ static inline void writer_byte(struct effect_writer *writer, unsigned byte)
 
 static inline void writer_number(struct effect_writer *writer, uint64_t number)
 {
-    char *at = reply_room(&writer->out, NUMBER_MAX_SIZE);
-    for (; number >= 0x80; number >>= 7)
-        *at++ = (char)(number | 0x80);
-    *at = (char)number;
-    writer->out.at = at + 1;
+    writer->out.at = varint_put(reply_room(&writer->out, VARINT_MAX_SIZE), number);
 }
 
 static inline void writer_word(struct effect_writer *writer, uint64_t word)

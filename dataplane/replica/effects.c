@@ -10,8 +10,8 @@
 #include "resp/real.h"
 
 // A step's kind and numbers, and what a tenant other than `default` adds.
-#define STEP_ROOM (2 * (size_t)NUMBER_MAX_SIZE)
-#define TENANT_ROOM (TENANT_MAX_NAME + (size_t)NUMBER_MAX_SIZE)
+#define STEP_ROOM (2 * VARINT_MAX_SIZE)
+#define TENANT_ROOM (TENANT_MAX_NAME + VARINT_MAX_SIZE)
 #define USUAL_MEMBER 128
 
 static struct effect_store *observed(const struct store_observer *observer)
