@@ -3,16 +3,16 @@
 #include "api/configuration.h"
 #include "api/runtime.h"
 #include "control/ctl/commands.h"
-#include "control/host/appliance.h"
+#include "control/host/appliance_config.h"
 #include "control/host/checkup.h"
 
-static bool node_runs(const struct ctl *ctl)
+static bool node_runs(struct failure *absence)
 {
     char folder[PATH_MAX];
-    int socket = runtime_find(ctl->node, folder, &(struct failure){0})
-                     ? runtime_connect(folder, RUNTIME_DATAPLANE, 1)
-                     : -1;
-    return socket >= 0 && close(socket) == 0;
+    if (!runtime_find(NULL, folder, absence))
+        return false;
+    int socket = runtime_connect(folder, RUNTIME_DATAPLANE, 1);
+    return (socket >= 0 && close(socket) == 0) || fail_with(absence, "no node answers");
 }
 
 static enum ctl_exit ask_settings(struct ctl *ctl, struct settings *settings)
@@ -28,12 +28,13 @@ static enum ctl_exit ask_settings(struct ctl *ctl, struct settings *settings)
 }
 
 // The installed node's, for when it does not start.
-static enum ctl_exit read_settings(struct ctl *ctl, struct configuration *configuration)
+static enum ctl_exit read_settings(struct ctl *ctl, struct configuration *configuration,
+                                   const struct failure *absence)
 {
     char *argv[] = {(char[]){"shrike"}, (char[]){"--config=" APPLIANCE_CONFIG}, NULL};
     struct failure failure;
     if (!configuration_load(configuration, &(struct configuration_source){.argv = argv}, &failure))
-        return ctl_fail(ctl, CTL_FAILED, "no node answers, and %s", failure.text);
+        return ctl_fail(ctl, CTL_FAILED, "%s; also, %s", absence->text, failure.text);
     return CTL_OK;
 }
 
@@ -55,9 +56,10 @@ static enum ctl_exit run_doctor(struct ctl *ctl, int argc, char **argv)
     if (argc > 1)
         return ctl_fail(ctl, CTL_USAGE, "unexpected '%s'", argv[1]);
     struct configuration configuration = {0};
-    bool is_running = ctl->node != NULL || node_runs(ctl);
+    struct failure absence;
+    bool is_running = ctl->node != NULL || node_runs(&absence);
     enum ctl_exit code = is_running ? ask_settings(ctl, &configuration.settings)
-                                    : read_settings(ctl, &configuration);
+                                    : read_settings(ctl, &configuration, &absence);
     if (code == CTL_OK && is_running)
         code = ctl_ask(ctl, json_pack("{s:s}", "op", "counters"));
     if (code != CTL_OK)

@@ -86,6 +86,9 @@ static enum ctl_exit run_setup(struct ctl *ctl, int argc, char **argv)
         return ctl_fail(ctl, CTL_USAGE, "unexpected '%s'", argv[optind]);
     if (request.action == NULL && (request.wish.nic == NULL || request.wish.address == NULL))
         return ctl_fail(ctl, CTL_USAGE, "name a NIC and its --address; shrikectl setup lists NICs");
+    const struct appliance_wish *wish = &request.wish;
+    if (request.action != NULL && (wish->address || wish->gateway || wish->cores || wish->memory))
+        return ctl_fail(ctl, CTL_USAGE, "--undo and --boot take no settings");
     if (geteuid() != 0)
         return ctl_fail(ctl, CTL_FAILED, "setup needs root; use sudo");
 

@@ -1,6 +1,5 @@
 #include "control/host/appliance.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -43,9 +42,12 @@ static bool allow_raw_access(struct steps *steps)
 static bool take_machine(const struct appliance_record *record, const struct nic *nic,
                          struct steps *steps)
 {
-    if (!reserve_huge_pages(steps, record->numa_node, record->huge_pages))
+    if (!reserve_huge_pages(steps, record->numa_node, record->huge_pages)) {
+        // The kernel keeps what it could get, which may be all of the free memory.
+        reserve_huge_pages(steps, record->numa_node, record->huge_pages_before);
         return fail_with(&steps->failure, "cannot reserve the huge pages; lower the memory, or "
                                           "reboot so that it is less fragmented");
+    }
     if (nic_is_bifurcated(nic))
         return allow_raw_access(steps);
     return steps_run(steps, "modprobe " NIC_DPDK_DRIVER) &&
@@ -69,7 +71,7 @@ static bool put_setting(json_t *settings, struct settings *parsed, const char *n
 static bool choose_settings(const struct appliance_wish *wish, const struct nic *nic,
                             json_t *settings, struct settings *parsed, struct failure *failure)
 {
-    uint64_t on_node = node_memory(nic->numa_node);
+    uint64_t on_node = node_unreserved_memory(nic->numa_node);
     char text[SETTINGS_MAX_VALUE];
     snprintf(text, sizeof(text), "%" PRIu64 "mb", on_node * DEFAULT_MEMORY_PERCENT / 100 / MB);
     if (!put_setting(settings, parsed, "listen", NULL, failure) ||
@@ -176,7 +178,7 @@ bool appliance_undo(struct steps *steps)
                    steps_run(steps, "systemctl stop shrike shrike-control shrike-nic") &&
                    return_nic(&record, steps) &&
                    reserve_huge_pages(steps, record.numa_node, record.huge_pages_before) &&
-                   appliance_config_save(record.settings_before, steps) &&
+                   appliance_config_restore(record.settings_before, steps) &&
                    steps_run(steps, "rm " APPLIANCE_RECORD);
     json_decref(record.file);
     return is_done;

@@ -7,8 +7,6 @@
 #include "control/host/nic.h"
 #include "control/host/steps.h"
 
-#define APPLIANCE_CONFIG "/etc/shrike/shrike.conf"
-
 // The texts are values for the settings of those names, or NULL.
 struct appliance_wish {
     const char *nic;

@@ -10,7 +10,6 @@
 
 #include "api/config_text.h"
 #include "control/config/change.h"
-#include "control/host/appliance.h"
 
 #define CONFIG_FOLDER "/etc/shrike"
 #define PASSWORD_FILE CONFIG_FOLDER "/password"
@@ -95,6 +94,8 @@ bool appliance_config_save(json_t *settings, struct steps *steps)
         if (json_is_string(value))
             steps_announce(steps, "set %s = %s in " APPLIANCE_CONFIG, name,
                            json_string_value(value));
+        else
+            steps_announce(steps, "unset %s in " APPLIANCE_CONFIG, name);
     }
     if (steps->is_dry)
         return true;
@@ -107,4 +108,14 @@ bool appliance_config_save(json_t *settings, struct steps *steps)
                     config_change_save(&change, &result, &steps->failure);
     act_as_service(false);
     return is_saved;
+}
+
+// Settings that need a port may have been added since, and the file could not be saved with them.
+bool appliance_config_restore(json_t *before, struct steps *steps)
+{
+    if (json_is_null(json_object_get(before, "device")))
+        json_object_set_new(before, "vlan", json_null());
+    if (json_is_string(json_object_get(before, "listen")))
+        json_object_update_new(before, json_pack("{s:n, s:n}", "mtu", "udp-allow"));
+    return appliance_config_save(before, steps);
 }

@@ -3,7 +3,11 @@
 
 #include "control/host/steps.h"
 
+#define APPLIANCE_CONFIG "/etc/shrike/shrike.conf"
+
 // {NAME: TEXT, or null where it has none}, as the file now stands for each name in `settings`.
 // Adds a password file to `settings` if nothing else guards the node. NULL if it fails.
 json_t *appliance_config_prepare(json_t *settings, struct failure *failure);
+// Puts back what appliance_config_prepare returned.
+bool appliance_config_restore(json_t *before, struct steps *steps);
 bool appliance_config_save(json_t *settings, struct steps *steps);

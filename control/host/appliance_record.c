@@ -23,6 +23,9 @@ bool appliance_record_write(const struct appliance_record *record, struct failur
     bool is_written = json_dump_file(file, APPLIANCE_RECORD, JSON_INDENT(2)) == 0 ||
                       fail_with(failure, "cannot write " APPLIANCE_RECORD ": %s", strerror(errno));
     json_decref(file);
+    // Half a record would block both set-up and its undoing.
+    if (!is_written)
+        unlink(APPLIANCE_RECORD);
     sync();
     return is_written;
 }

@@ -70,7 +70,7 @@ static void check_cores(json_t *results, const struct settings *settings, const 
     unsigned distant = 0;
     unsigned shared = 0;
     for (unsigned i = 0; i < settings->cores.count; i++) {
-        distant += nic != NULL && !cpu_is_on_node(settings->cores.cpus[i], nic->numa_node);
+        distant += nic != NULL && cpu_numa_node(settings->cores.cpus[i]) != nic->numa_node;
         shared += !cpu_is_isolated(settings->cores.cpus[i]);
     }
     char list[SETTINGS_MAX_VALUE];
@@ -91,15 +91,6 @@ static void check_cores(json_t *results, const struct settings *settings, const 
            settings->cores.count);
 }
 
-static int numa_node_of(unsigned cpu)
-{
-    for (int numa_node = 1; node_memory(numa_node) > 0; numa_node++) {
-        if (cpu_is_on_node(cpu, numa_node))
-            return numa_node;
-    }
-    return 0;
-}
-
 void checkup_machine(json_t *results, const struct settings *settings, bool is_running)
 {
     char name[SETTINGS_MAX_VALUE];
@@ -114,7 +105,7 @@ void checkup_machine(json_t *results, const struct settings *settings, bool is_r
         check_nic(results, &nic);
     else
         report(results, "driver", "fault", failure.text, "the NIC has gone");
-    check_huge_pages(results, settings, numa_node_of(settings->cores.cpus[0]), is_running);
+    check_huge_pages(results, settings, cpu_numa_node(settings->cores.cpus[0]), is_running);
     check_cores(results, settings, has_nic ? &nic : NULL);
 }
 

@@ -99,6 +99,9 @@ static void nic_read(const char *pci, struct nic *nic)
         snprintf(nic->use, sizeof(nic->use), "is held by another network namespace or program");
     }
     globfree(&interfaces);
+    // They would go with its driver, whoever is using them.
+    if (!nic_is_bifurcated(nic) && sysfs_number(DEVICES "/%s/sriov_numvfs", pci) > 0)
+        snprintf(nic->use, sizeof(nic->use), "has virtual functions");
 }
 
 void nics_visit(void (*visit)(void *context, const struct nic *nic), void *context)
@@ -124,7 +127,9 @@ struct search {
 static void compare(void *context, const struct nic *nic)
 {
     struct search *search = context;
-    const char *without_domain = nic->pci + strlen("0000:");
+    // Only the first domain may be left out, since the others repeat its numbers.
+    size_t domain = strlen("0000:");
+    const char *without_domain = nic->pci + (strncmp(nic->pci, "0000:", domain) == 0 ? domain : 0);
     if (strcasecmp(search->name, nic->pci) == 0 || strcasecmp(search->name, without_domain) == 0 ||
         (nic->interface[0] != '\0' && strcmp(search->name, nic->interface) == 0))
         *search->found = *nic;

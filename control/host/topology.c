@@ -1,5 +1,6 @@
 #include "control/host/topology.h"
 
+#include <glob.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/sysinfo.h>
@@ -9,9 +10,16 @@
 #define CPUS "/sys/devices/system/cpu"
 #define NODES "/sys/devices/system/node"
 
-bool cpu_is_on_node(unsigned cpu, int numa_node)
+int cpu_numa_node(unsigned cpu)
 {
-    return sysfs_exists(CPUS "/cpu%u/node%d", cpu, numa_node);
+    char pattern[SYSFS_TEXT_SIZE];
+    snprintf(pattern, sizeof(pattern), CPUS "/cpu%u/node[0-9]*", cpu);
+    glob_t links;
+    int numa_node = glob(pattern, 0, NULL, &links) == 0
+                        ? (int)strtol(basename(links.gl_pathv[0]) + strlen("node"), NULL, 10)
+                        : 0;
+    globfree(&links);
+    return numa_node;
 }
 
 bool cpu_is_isolated(unsigned cpu)
@@ -28,7 +36,7 @@ static struct core_list cores_where(int numa_node, bool is_isolated)
         // A CPU that is offline has no topology.
         bool is_first_thread =
             sysfs_number(CPUS "/cpu%u/topology/thread_siblings_list", cpu) == cpu;
-        if (is_first_thread && cpu_is_on_node(cpu, numa_node) &&
+        if (is_first_thread && cpu_numa_node(cpu) == numa_node &&
             cpu_is_isolated(cpu) == is_isolated && cores.count < SETTINGS_MAX_CORES)
             cores.cpus[cores.count++] = cpu;
     }
@@ -44,7 +52,7 @@ struct core_list cores_pick(int numa_node)
     return cores;
 }
 
-uint64_t node_memory(int numa_node)
+static uint64_t node_memory(int numa_node)
 {
     char line[SYSFS_TEXT_SIZE];
     sysfs_line(line, NODES "/node%d/meminfo", numa_node);
@@ -57,4 +65,14 @@ uint64_t node_huge_pages(int numa_node, const char *kind)
     int64_t count =
         sysfs_number(NODES "/node%d/hugepages/hugepages-2048kB/%s_hugepages", numa_node, kind);
     return MAX(count, 0);
+}
+
+uint64_t node_unreserved_memory(int numa_node)
+{
+    int64_t gigabytes =
+        sysfs_number(NODES "/node%d/hugepages/hugepages-1048576kB/nr_hugepages", numa_node);
+    uint64_t reserved =
+        node_huge_pages(numa_node, "nr") * HUGE_PAGE_SIZE + ((uint64_t)MAX(gigabytes, 0) << 30);
+    uint64_t total = node_memory(numa_node);
+    return total - MIN(reserved, total);
 }
