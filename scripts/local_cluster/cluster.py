@@ -82,13 +82,14 @@ class Cluster:
         cpus = sorted(os.sched_getaffinity(0))
         first = self.boxes().index(box) * options.cores
         cores = ",".join(str(cpus[(first + i) % len(cpus)]) for i in range(options.cores))
+        has_password = any(flag.startswith("--password-file") for flag in options.flags)
         return ["--role", box.role, "--name", box.name, "--domain", box.name, "--etcd", ETCD_URL,
                 "--cluster-secret-file", str(self.folder / "secret"),
                 "--config", str(self.folder / box.name / "shrike.conf"),
                 "--runtime-dir", str(self.folder / box.name),
                 "--device", "net_af_packet0,iface=data", "--address", f"{box.address}/24",
                 "--memory", options.memory, "--cores", cores,
-                *([] if "--password-file" in options.flags else ["--no-auth"]), *options.flags]
+                *([] if has_password else ["--no-auth"]), *options.flags]
 
     def _recipe(self, name: str) -> tuple[list[str], str]:
         """A program's command, and what it prints once it is ready."""
@@ -99,7 +100,7 @@ class Cluster:
         box = self.box(name.removesuffix(DAEMON))
         program = "shrike-control" if name.endswith(DAEMON) else "shrike"
         command = [*self.network.enter(box.name), str(self.build / program), *self._flags(box)]
-        return command, "ready "
+        return command, "control ready in " if name.endswith(DAEMON) else f"ready on {box.address}"
 
     def _start_all(self, names: Sequence[str]) -> None:
         started = []
