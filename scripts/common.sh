@@ -7,6 +7,8 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 BUILD_PACKAGES=(gcc libc6-dev meson pkgconf libdpdk-dev libinih-dev libjansson-dev libmnl-dev
     libpcap-dev libsodium-dev libxxhash-dev libcmocka-dev libhiredis-dev libevent-dev
     libcurl4-openssl-dev libncurses-dev libjs-chart.js libsystemd-dev)
+# shellcheck disable=SC2034
+RELEASE_OPTIONS=(-Dbuildtype=release -Ddebug=true -Db_lto=true -Db_lto_threads=4)
 
 die() {
     echo "${0##*/}: $*" >&2

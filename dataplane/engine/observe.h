@@ -6,6 +6,13 @@
 #include "insight/largest.h"
 #include "insight/tail.h"
 
+// scripts/bench builds a node that observes no request, to measure what observing costs.
+#ifdef WITHOUT_INSIGHT
+#define OBSERVES_REQUESTS false
+#else
+#define OBSERVES_REQUESTS true
+#endif
+
 // The memory for a core that has `core_memory` in all.
 size_t observe_size(size_t core_memory);
 void observe_init(struct core *core, char *memory, size_t core_memory);
@@ -51,7 +58,8 @@ ALWAYS_INLINE bool route_has_one_key(const struct route *route)
 ALWAYS_INLINE void observe_prefetch(const struct core *core, const struct request *request)
 {
     const struct session *session = request->session;
-    recorder_prefetch(core->recorder, session->tenant, session->peer_hash, request->route.hash);
+    if (OBSERVES_REQUESTS)
+        recorder_prefetch(core->recorder, session->tenant, session->peer_hash, request->route.hash);
 }
 
 // The slow halves of the functions below.
@@ -84,6 +92,8 @@ ALWAYS_INLINE bool observe_wants_detail(const struct core *core, size_t bytes_ou
 ALWAYS_INLINE void observe_request(struct core *core, const struct client *client,
                                    const struct request *request, struct byte_mark start)
 {
+    if (!OBSERVES_REQUESTS)
+        return;
     const struct byte_queue *out = &client->stream->out;
     size_t bytes_out = out->length - start.length;
     bool is_error = false;

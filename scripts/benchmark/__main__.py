@@ -10,8 +10,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Callable
 
-from . import (cluster, latency, memory, predictability, proxy, report, speed_tables,
-               tenants, wide)
+from . import (cluster, insight, latency, memory, predictability, proxy, report,
+               speed_tables, tenants, wide)
 from .experiment import Experiment
 from .model import Row
 from .servers import Lab, Setup, peer_name
@@ -112,7 +112,7 @@ def main() -> int:
     options = make_parser().parse_intermixed_args()
     experiments = choose([*speed_tables.experiments(), *memory.experiments(),
                           *predictability.experiments(), *tenants.experiments(),
-                          *proxy.experiments(), *cluster.experiments(),
+                          *insight.experiments(), *proxy.experiments(), *cluster.experiments(),
                           *latency.experiments(options.plot),
                           *wide.experiments()], options.only or ["*"])
     if options.list:

@@ -166,15 +166,15 @@ class Lab:
             # Each server has its own network namespace, and so its own abstract socket.
             device = "net_memif0,socket=/shrike-bench"
             link_flags = ["--device", f"{device},role=server", "--address", f"{SERVER_HOST}/24",
-                          "--udp-allow", CLIENT_HOST, *(["--no-auth"] * (program == "shrike"))]
+                          "--udp-allow", CLIENT_HOST, *(["--no-auth"] * (program != "shrike-gen"))]
             client_flags = ["--device", f"{device},role=client", "--address", f"{CLIENT_HOST}/24"]
         process = Process([str(self.setup.build / program), "--cores", str(self.setup.server_cpu),
                            *link_flags, *flags], "ready on")
         self._started.append(Server(self.setup, program, process, link, client_flags))
         return self._started[-1]
 
-    def start_shrike(self, link: Link, memory: int, *flags: str) -> Server:
-        return self._start("shrike", link, ["--memory", str(memory), *flags])
+    def start_shrike(self, link: Link, memory: int, *flags: str, program: str = "shrike") -> Server:
+        return self._start(program, link, ["--memory", str(memory), *flags])
 
     def start_responder(self, link: Link, reply_size: int) -> Server:
         return self._start("shrike-gen", link, ["--respond", "--reply-size", str(reply_size)])
