@@ -35,7 +35,7 @@ static const struct metric engine_metrics[] = {
     {"total_net_output_bytes", "sent_bytes_total", .help = "Bytes of replies."},
     {"total_connections_received", "connections_accepted_total", .help = "Connections accepted."},
     {"rejected_connections", "connections_rejected_total", .help = "Connections past maxclients."},
-    {"evicted_clients", "connections_evicted_total", .help = "Connections reset for memory."},
+    {"evicted_clients", "connections_evicted_total", .help = "Connections reset to make room."},
     {0},
 };
 

@@ -1,6 +1,7 @@
 // What the daemon gives to, and learns from, a box in a cluster.
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "admin/ops.h"
 #include "api/cluster_encoding.h"
@@ -45,6 +46,25 @@ static void add_memory(json_t *reply, const struct server *server)
     json_object_set_new(reply, "room", json_integer((json_int_t)room));
 }
 
+// A tenant's memory quota is for one copy of its keys, in the whole cluster. A node that is joining
+// or leaving gets half of the mean share at least: a few slots say little about their keys' size.
+static void share_quotas(struct admin *admin, const struct cluster_map *map)
+{
+    const struct server *server = &admin->engine->server;
+    uint16_t self = cluster_map_find(map, admin->membership->incarnation);
+    unsigned held = 0;
+    unsigned copies = 0;
+    for (unsigned slot = 0; slot < SLOT_COUNT; slot++) {
+        uint16_t holders[PLAN_MAX_MEMBERS];
+        copies += slot_plan_holders(&map->slots[slot], holders);
+        held += slot_plan_gives_keys(&map->slots[slot], self);
+    }
+    for (unsigned core = 0; core < server->core_count; core++)
+        held += counter_read(&server->cores[core].lingering_slots);
+    if (map->member_count > 0)
+        engine_set_quota_share(admin->engine, MAX(held, copies / map->member_count / 2));
+}
+
 // A node's reply has its encoded report attached.
 bool admin_cluster_report(struct admin_call *call)
 {
@@ -63,6 +83,7 @@ bool admin_cluster_report(struct admin_call *call)
     if (admin->fill_report == NULL)
         return true;
 
+    share_quotas(admin, map); // some slots may have stopped lingering
     struct cluster_report report = {0};
     admin->fill_report(admin->reporter, &report);
     report.incarnation = admin->membership->incarnation;
@@ -70,21 +91,6 @@ bool admin_cluster_report(struct admin_call *call)
     struct bytes encoded = node_report_encode(compact);
     free(compact);
     return attach(call, encoded);
-}
-
-// A tenant's memory quota is for one copy of its keys, in the whole cluster.
-static void share_quotas(struct admin *admin, const struct cluster_map *map)
-{
-    uint16_t self = cluster_map_find(map, admin->membership->incarnation);
-    unsigned held = 0;
-    for (unsigned slot = 0; slot < SLOT_COUNT && self != MEMBER_NONE; slot++) {
-        uint16_t holders[PLAN_MAX_MEMBERS];
-        held += map->slots[slot].learner == self;
-        for (unsigned i = slot_plan_holders(&map->slots[slot], holders); i-- > 0;)
-            held += holders[i] == self;
-    }
-    if (held > 0)
-        engine_set_quota_share(admin->engine, held);
 }
 
 // The attachment is an encoded map.
@@ -106,7 +112,8 @@ bool admin_cluster_set_map(struct admin_call *call)
                          draft->epoch, map->epoch);
     if (draft->epoch > map->epoch) {
         membership_publish(membership, call->admin->engine);
-        share_quotas(call->admin, draft);
+        if (call->admin->fill_report != NULL)
+            share_quotas(call->admin, draft);
     }
     return true;
 }

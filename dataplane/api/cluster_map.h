@@ -99,3 +99,12 @@ static inline unsigned slot_plan_members(const struct slot_plan *plan,
         members[count++] = plan->witness;
     return count;
 }
+
+// Whether the member is a holder or the learner.
+static inline bool slot_plan_gives_keys(const struct slot_plan *plan, uint16_t member)
+{
+    bool gives = plan->primary == member || plan->learner == member;
+    for (unsigned i = 0; i < CLUSTER_MAX_COPIES; i++)
+        gives |= plan->replicas[i] == member;
+    return gives && member != MEMBER_NONE;
+}

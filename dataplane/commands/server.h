@@ -20,7 +20,7 @@
     X(total_error_replies)                                                         \
     X(total_net_input_bytes)                                                       \
     X(total_net_output_bytes)                                                      \
-    X(evicted_clients)      /* dropped for holding buffers that others needed */   \
+    X(evicted_clients)      /* dropped for buffers or a place that others need */  \
     X(ignored_datagrams)    /* held no command */                                  \
     X(unanswered_datagrams) /* ran, but no frame was free for the reply */         \
     X(handed_over_commands) /* passed in a batch to another core's store */        \
@@ -40,6 +40,7 @@ struct server_core {
     struct counter longest_slice_us;
     struct counter buffer_bytes;     // that its clients held at its last tick
     struct counter last_tick_ns;     // shows that its loop still turns
+    struct counter lingering_slots;  // that it still has, though the map has taken them
     struct core_statistics at_reset; // by CONFIG RESETSTAT; guarded by this core's store
     struct transport *transport;
     LIST_HEAD(, session) sessions; // guarded by this core's store

@@ -11,8 +11,8 @@ bool following_drop(struct shard *shard, struct slot_state *slot)
 {
     slot->life++;
     slot->is_ahead = false;
-    bool is_empty = slot->contents == CONTENTS_WHOLE && slot->version.reign == 0;
-    if (!is_empty && !effects_drop(shard->replica->effects, slot_number(shard, slot))) {
+    if (!following_is_empty(slot) &&
+        !effects_drop(shard->replica->effects, slot_number(shard, slot))) {
         slot->contents = CONTENTS_CONDEMNED;
         shard_review_by(shard, shard->now_ns + DROP_AGAIN_NS);
         return false;

@@ -23,3 +23,8 @@ enum slot_verdict following_answer(struct replica *replica, const struct channel
 
 // Drops the slot's keys, now or as soon as the store can. True if it is empty on return.
 bool following_drop(struct shard *shard, struct slot_state *slot);
+
+static inline bool following_is_empty(const struct slot_state *slot)
+{
+    return slot->contents == CONTENTS_WHOLE && slot->version.reign == 0;
+}

@@ -181,11 +181,28 @@ static void review(struct shard *shard, struct slot_state *slot)
     }
 }
 
+// The map has taken the slot from this node, which has not let go of it yet.
+static bool lingers(const struct shard *shard, const struct slot_state *slot)
+{
+    const struct slot_plan *plan = &shard->map->slots[slot_number(shard, slot)];
+    return !slot_plan_gives_keys(plan, shard->self) &&
+           (!following_is_empty(slot) ||
+            (plan->epoch > slot->epoch && !plan_has_follower(plan, shard->self)));
+}
+
 void plans_review(struct shard *shard)
 {
+    unsigned lingering = 0;
     shard->review_ns = NEVER;
-    for (unsigned number = shard->first_slot; number < shard->end_slot; number++)
-        review(shard, &shard->replica->slots[number]);
+    for (unsigned number = shard->first_slot; number < shard->end_slot; number++) {
+        struct slot_state *slot = &shard->replica->slots[number];
+        review(shard, slot);
+        lingering += shard->map != NULL && lingers(shard, slot);
+    }
+    counter_set(&shard->role.core->shared->lingering_slots, lingering);
+    // A claim can drop a slot too.
+    if (lingering > 0)
+        shard_review_by(shard, shard->now_ns + LEASE_NS);
 }
 
 void plans_succeed(struct shard *shard, struct slot_state *slot)

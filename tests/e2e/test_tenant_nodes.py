@@ -5,6 +5,8 @@ import socket
 
 import pytest
 
+from boxes import Boxes
+from cluster_maps import report_of
 from harness import wait_until
 from tenants import MB, SHUT, WRONGPASS, apply, fill, is_closed, login, number, spec
 from wire import Wire, encode, read_reply
@@ -25,6 +27,21 @@ def test_a_full_node_spares_a_tenant_within_its_quota(start_node):
     operator = Wire(node)
     wait_until(lambda: number(operator, "evicted_clients") > 0)
     assert a.call("DBSIZE") == 700 and a.call("GET", "k0") == b"v" * 10_000
+
+
+def test_a_node_that_gives_up_slots_evicts_nothing_within_a_quota():
+    with Boxes() as boxes:
+        old, new = boxes.start_node("--no-auth"), boxes.start_node("--no-auth")
+        for node in old, new:
+            apply(node, spec("a", memory=MB))
+        boxes.deal([old])
+        a = login(old, "a")
+        assert set(fill(a, 800)) == {"OK"}
+        boxes.move([old, new, new, new])
+        wait_until(lambda: number(a, "used_memory") < MB / 3)
+        assert number(a, "evicted_keys") == 0
+        assert a.call("DBSIZE") + login(new, "a").call("DBSIZE") == 800
+        wait_until(lambda: report_of(old) and number(a, "maxmemory") == MB / 4)
 
 
 def ask_by_datagram(node, *commands):
