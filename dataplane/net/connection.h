@@ -89,6 +89,7 @@ struct connection {
     bool has_seen_fin : 1; // at `peer_fin_seq`, perhaps beyond a gap
     bool has_probe_out : 1;
     bool may_undo : 1;
+    bool repeats_ack : 1; // if the peer falls silent
     uint8_t reorder_steps;
     struct round_trip round_trip;
 

@@ -4,8 +4,11 @@
 
 #include "net/connection.h"
 
-#define MAX_LOSS_PROBES 3
+#define ACK_REPEAT_US US_PER_MS
+#define MAX_LOSS_PROBES 5
 #define MIN_PROBE_US (2 * US_PER_MS)
+// A peer with a gap holds no ACK back for long, and a probe that is new data wastes nothing.
+#define MIN_EARLY_PROBE_US 250
 // A lone segment may wait for the peer's delayed ACK, which takes 40 ms on Linux.
 #define PEER_ACK_DELAY_US (50 * US_PER_MS)
 
@@ -38,10 +41,19 @@ ALWAYS_INLINE uint64_t deadline_of_probe(const struct connection *connection)
     if (connection->flight.first == NULL || !connection->has_sack || connection->timeouts > 0 ||
         connection->probes == MAX_LOSS_PROBES || connection->round_trip.smoothed_x8 == 0)
         return NEVER;
-    uint64_t wait_us = MAX(2 * (uint64_t)round_trip_us(&connection->round_trip), MIN_PROBE_US);
+    bool is_early = connection->phase != PHASE_OPEN || connection->is_window_limited;
+    uint64_t wait_us = MAX(2 * (uint64_t)round_trip_us(&connection->round_trip),
+                           is_early ? MIN_EARLY_PROBE_US : MIN_PROBE_US);
     if (connection_in_flight(connection) <= connection->mss && connection->phase == PHASE_OPEN)
         wait_us += PEER_ACK_DELAY_US;
     return MAX(connection->sent_us, connection->progress_us) + (wait_us << connection->probes);
+}
+
+// A sender in recovery has no loss probe, so losing the one ACK for its burst would cost it a
+// whole timeout.
+static inline uint64_t deadline_of_repeat(const struct connection *connection)
+{
+    return connection->repeats_ack ? connection->heard_us + ACK_REPEAT_US : NEVER;
 }
 
 static inline uint64_t deadline_of_keepalive(const struct connection *connection)
@@ -66,7 +78,7 @@ ALWAYS_INLINE void connection_watch_flight(struct tcp *tcp, struct connection *c
 static inline void connection_watch(struct tcp *tcp, struct connection *connection)
 {
     uint64_t at_us = MIN(connection->close_by_us, connection->reorder_at_us);
-    at_us = MIN(at_us, deadline_of_gap(connection));
+    at_us = MIN(at_us, MIN(deadline_of_gap(connection), deadline_of_repeat(connection)));
     if (connection->state != TCP_STATE_TIME_WAIT)
         at_us = MIN(at_us, deadline_of_keepalive(connection));
     connection_watch_flight(tcp, connection);

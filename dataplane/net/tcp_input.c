@@ -181,6 +181,7 @@ static void enter_time_wait(struct tcp *tcp, struct connection *connection)
 {
     connection_set_state(tcp, connection, TCP_STATE_TIME_WAIT);
     connection->close_by_us = tcp->iface->now_us + TIME_WAIT_US;
+    connection->repeats_ack = false;
 }
 
 static void put_off_close(const struct tcp *tcp, struct connection *connection, size_t delivered)
@@ -250,6 +251,7 @@ static void keep_for_later(struct tcp *tcp, struct connection *connection, uint3
     report_disorder(tcp, connection);
     if (payload.length == 0)
         return;
+    connection->repeats_ack = connection->has_sack;
     if (connection->reassembly.first == NULL)
         connection->gap_since_us = tcp->iface->now_us;
     switch (reassembly_add(&connection->reassembly, &tcp->fragments, seq, payload)) {
@@ -277,6 +279,7 @@ static void take_in_order(struct tcp *tcp, struct connection *connection,
     if (fills_gap && connection->state != TCP_STATE_CLOSED) {
         connection->gap_since_us = tcp->iface->now_us;
         connection->owes_ack_now = true;
+        connection->repeats_ack = connection->has_sack;
         connection->owes_sack |= connection->reassembly.first != NULL;
     }
 }

@@ -57,6 +57,11 @@ static int take_deadlines(struct tcp *tcp, struct connection *connection)
         return ETIMEDOUT;
     if (now_us >= deadline_of_gap(connection))
         reassembly_clear(&connection->reassembly, &tcp->fragments);
+    if (now_us >= deadline_of_repeat(connection)) {
+        connection->repeats_ack = false;
+        connection->owes_sack = true;
+        connection_wake(tcp, connection);
+    }
     if (now_us >= deadline_of_keepalive(connection)) {
         // A core that was itself held up must ask before it concludes.
         if (now_us >= connection->heard_us + SILENCE_LIMIT_US &&

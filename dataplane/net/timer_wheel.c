@@ -3,7 +3,7 @@
 #include <stddef.h>
 #include <sys/param.h>
 
-static const uint64_t tick_us[WHEEL_LEVELS] = {1 << 10, 1 << 17};
+static const uint64_t tick_us[WHEEL_LEVELS] = {1 << 8, 1 << 17};
 
 void timer_wheel_init(struct timer_wheel *wheel, uint64_t now_us)
 {

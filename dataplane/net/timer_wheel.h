@@ -1,7 +1,7 @@
-// Timers on two wheels: one of about a millisecond a slot, and one 128 times coarser. Every
+// Timers on two wheels: one of 256 microseconds a slot, and one 512 times coarser. Every
 // operation but timer_wheel_next takes constant time.
 //
-// A timer is at most a millisecond late, but a distant one comes early. Its owner looks at what is
+// A timer is at most one slot late, but a distant one comes early. Its owner looks at what is
 // really due and sets it again. So a deadline that moves later costs nothing until then.
 #pragma once
 

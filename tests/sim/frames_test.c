@@ -158,7 +158,7 @@ static void memory_stays_within_its_stated_size(void **state)
         assert_in_range(after.heap_allocsz_bytes - before.heap_allocsz_bytes, 1,
                         net_memory_size(&config));
     }
-    assert_in_range(net_memory_size(&config) / config.max_connections, 1, 600);
+    assert_in_range(net_memory_size(&config) / config.max_connections, 1, 500);
 }
 
 TEST(checksums_match_the_plain_sum)

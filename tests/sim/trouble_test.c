@@ -141,6 +141,16 @@ static void while_cookies_are_out_only_strangers_are_reset(void **state)
     EXPECT(s, .flags = RST, .seq = 1);
 }
 
+static void the_ack_for_a_gap_is_repeated_once(void **state)
+{
+    struct script *s = script_start_in(state, ESTABLISHED);
+    SEND(s, .flags = ACK, .seq = 11, .ack = 1, .length = 10);
+    script_wait(s, 100);
+    for (int i = 0; i < 2; i++)
+        EXPECT(s, .flags = ACK, .seq = 1, .ack = 1, .sack = {11, 21});
+    EXPECT_NOTHING(s);
+}
+
 static void its_own_numbers_wrap_during_a_recovery(void **state)
 {
     struct script *s = script_start_in(state, SYN_RECEIVED);
@@ -211,6 +221,7 @@ int main(void)
         SCRIPTED(a_timeout_prompts_arp_though_the_peer_is_heard),
         SCRIPTED(more_hosts_than_entries_cause_no_arp),
         SCRIPTED(while_cookies_are_out_only_strangers_are_reset),
+        SCRIPTED(the_ack_for_a_gap_is_repeated_once),
         SCRIPTED(its_own_numbers_wrap_during_a_recovery),
         SCRIPTED(local_ports_run_out_and_come_back),
         SCRIPTED(lent_pages_make_room_up_to_the_limit),

@@ -6,28 +6,32 @@ import json
 import os
 import statistics
 import subprocess
+from pathlib import Path
+
+import pytest
 
 import links
 from harness import BUILD, CPUS, Node, run
 from links import AF_XDP, FAR, NEAR, ON_CABLE, ip
 
-SECONDS = 0.6
+SECONDS = 1.5
 RUNS = 3
+# The workload, the size of a value, and the number of connections.
 LOADS = {
-    "GET of 1 MB, 1 connection": ("get", 1_000_000, 1),
-    "SET of 1 MB, 1 connection": ("set", 1_000_000, 1),
-    "GET of 32 bytes, 64 connections": ("get", 32, 64),
+    "get-1MB": ("get", 1_000_000, 1),
+    "set-1MB": ("set", 1_000_000, 1),
+    "get-32B": ("get", 32, 64),
 }
 
 
 @contextlib.contextmanager
-def redis_on_cable():
+def redis_on_cable(control):
     with links.Host() as host:
         ip(f"link set far netns {host.pid}")
         with host.inside():
             ip("link set far arp on")
             links.raise_link("far", FAR)
-            ip(f"route add 10.0.1.0/24 via {NEAR}")
+            ip(f"route add 10.0.1.0/24 via {NEAR} congctl {control}")
             server = subprocess.Popen(
                 ["taskset", "-c", str(CPUS[0]), os.environ.get("SHRIKE_PEER", "redis-server"),
                  "--bind", FAR, "--protected-mode", "no", "--save", ""],
@@ -38,8 +42,8 @@ def redis_on_cable():
                 yield
             finally:
                 server.terminate()
-                with host.inside():
-                    ip(f"link set far netns {os.getpid()}")
+                run("nsenter", "--net", "--target", host.pid, "ip", "link", "set", "far", "netns",
+                    os.getpid())
 
 
 def measure(host, workload, size, connections):
@@ -57,10 +61,17 @@ def measure(host, workload, size, connections):
     return statistics.median(report["requests_per_second"] for report in reports) * size / 1e6
 
 
-def test_goodput_beside_redis():
+@pytest.mark.parametrize("control", ["cubic", "bbr"])
+@pytest.mark.parametrize("load", LOADS)
+def test_goodput_beside_redis(load, control):
+    """`control` is the kernel's congestion control, for the client and for Redis."""
+    if control not in Path("/proc/sys/net/ipv4/tcp_available_congestion_control").read_text():
+        pytest.skip(f"the kernel has no {control}")
     rates = []
-    for start in [lambda: Node("--device", AF_XDP, *ON_CABLE), redis_on_cable]:
+    for start in [lambda: Node("--device", AF_XDP, *ON_CABLE), lambda: redis_on_cable(control)]:
         with links.cable(), links.distant_host() as host, start():
-            rates.append([measure(host, *load) for load in LOADS.values()])
-    for name, own, peer in zip(LOADS, *rates):
-        print(f"\n{name}: Shrike {own:.3g} MB/s, Redis {peer:.3g} MB/s ({own / peer:.2f}x)", end="")
+            with host.inside():
+                ip(f"route change 10.0.0.0/24 via 10.0.1.1 congctl {control}")
+            rates.append(measure(host, *LOADS[load]))
+    own, peer = rates
+    print(f"\n{load}, {control}: Shrike {own:.3g} MB/s, Redis {peer:.3g} MB/s ({own / peer:.2f}x)")

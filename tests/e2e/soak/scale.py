@@ -1,7 +1,6 @@
 """Many connections, many short ones, and many keys."""
 
 import contextlib
-import json
 import multiprocessing
 import resource
 import socket
@@ -92,11 +91,11 @@ def test_a_million_connects_and_closes(start_node):
 def test_fifty_million_keys(start_node):
     node = start_node(memory="4gb")
     generate = [BUILD / "shrike-gen", "--server", f"{node.host}:{node.port}", "--workload", "get",
-                "--keys", 50_000_000, "--pipeline", 64, "--json", "--no-spin"]
+                "--keys", 50_000_000, "--pipeline", 64, "--quiet", "--no-spin"]
     start = time.monotonic()
     run(*generate, "--preload-only", timeout=600)
     seconds = time.monotonic() - start
-    assert json.loads(run(*generate, "--requests", 2_000_000))["wrong"] == 0
+    run(*generate, "--requests", 2_000_000)  # it fails at a wrong value
     client = node.client()
     info = client.info("all")
     print(f"\n50 million keys in {seconds:.0f} s, {info['used_memory'] / 50e6:.1f} bytes each")
