@@ -16,7 +16,7 @@
 #define ENTRY_MAX_OVERHEAD 20
 #define ENTRY_LONG_LENGTHS 127
 #define ENTRY_VALUE_BITS 12 // of the long value length
-#define ENTRY_HEAT_BITS 10
+#define ENTRY_HEAT_BITS 9
 
 #define NO_EXPIRY INT64_C(-1)
 
@@ -37,6 +37,7 @@ struct entry {
     uint32_t type : 3;
     uint32_t pinned : 1;     // spared by eviction
     uint32_t generation : 1; // the observer's
+    uint32_t was_read : 1;   // see heat.h
     uint32_t heat : ENTRY_HEAT_BITS;
     arena_ref root[];
 };

@@ -104,6 +104,7 @@ static struct entry *renew_entry(struct key *key, struct shape shape)
         .expires = expires,
         .type = shape.type,
         .generation = generation,
+        .was_read = old ? old->was_read : heat_was_missed(&store->misses, key->hash),
         .heat = old ? old->heat : keyspace_heat_clock(keyspace),
     };
     if (shape.rooted)

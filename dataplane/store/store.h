@@ -25,7 +25,7 @@ struct keyspace_totals {
 struct quota_share {
     uint64_t limit;         // 0 for none
     uint64_t next_review;   // of the account's allocated_bytes
-    unsigned heat_clock;    // ticks 32 times while a quota's worth is written
+    unsigned heat_clock;    // ticks 16 times while a quota's worth is written
     struct counter coldest; // 1 + the heat of the last key offered for eviction; 0 before any
     struct counter staged;  // bytes of a copy under way, which do not count yet
 };
@@ -54,7 +54,7 @@ struct flushed_keys {
 
 struct store {
     int64_t now_ms;
-    unsigned heat_clock; // ticks 32 times while an arena's worth is written
+    unsigned heat_clock; // ticks 16 to 32 times while an arena's worth is written
     unsigned heat_shift;
     struct store_observer *observer;
     uint64_t seed;
@@ -88,6 +88,7 @@ struct store {
     struct flushed_keys flushed[STORE_MAX_FLUSHED];
     struct keyspace keyspaces[TENANT_MAX_COUNT];
     struct watch_slot default_watches[WATCH_SLOTS];
+    struct recent_misses misses;
     struct store *itself; // the siblings of a lone store
 };
 
@@ -207,7 +208,9 @@ ALWAYS_INLINE void key_find(struct key *key, enum key_use use)
     if (use == KEY_READ)
         counter_add(key->entry ? &keyspace->totals.hits : &keyspace->totals.misses, 1);
     if (key->entry != NULL && use != KEY_PEEK)
-        heat_raise(key->entry, keyspace_heat_clock(keyspace), use == KEY_READ ? HEAT_PER_READ : 0);
+        heat_raise(key->entry, keyspace_heat_clock(keyspace), use == KEY_READ);
+    else if (use == KEY_READ)
+        heat_note_miss(&key->store->misses, key->hash);
 }
 
 // What to reserve for the entries and index slots of `count` keys of `name_bytes` in all, with
