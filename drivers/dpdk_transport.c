@@ -101,7 +101,9 @@ static bool dpdk_poll(struct transport *transport, uint64_t now_ns)
 
 static void dpdk_flush(struct transport *transport, uint64_t now_ns)
 {
-    net_flush(transport_of(transport)->net, now_ns);
+    struct net *net = transport_of(transport)->net;
+    net_set_stride(net, transport->stride);
+    net_flush(net, now_ns);
 }
 
 static void dpdk_wait(struct transport *transport, uint64_t idle_ns, uint64_t limit_ns)

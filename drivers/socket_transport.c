@@ -131,13 +131,13 @@ static void stream_await_close(struct socket_transport *self, struct socket_stre
 }
 
 // Returns 0 or an errno value. A full buffer is no error.
-static int stream_write(struct socket_stream *socket)
+static int stream_write(struct socket_stream *socket, size_t most_pieces)
 {
     struct byte_queue *out = &socket->stream.out;
     struct byte_cursor cursor = byte_queue_seek(out, 0);
     struct iovec pieces[MAX_WRITE_PIECES];
     struct msghdr message = {.msg_iov = pieces};
-    for (size_t left = out->length; left > 0 && message.msg_iovlen < COUNT_OF(pieces);) {
+    for (size_t left = out->length; left > 0 && message.msg_iovlen < most_pieces;) {
         struct bytes piece = byte_cursor_next(&cursor, left);
         pieces[message.msg_iovlen++] = (struct iovec){(void *)piece.data, piece.length};
         left -= piece.length;
@@ -156,7 +156,8 @@ static int stream_write(struct socket_stream *socket)
 static void stream_transmit(struct socket_transport *self, struct socket_stream *socket)
 {
     size_t before = socket->stream.out.length;
-    int error = stream_write(socket);
+    unsigned stride = stream_is_bulk(&socket->stream) ? self->transport.stride : 0;
+    int error = stream_write(socket, stride > 0 ? MIN(stride, MAX_WRITE_PIECES) : MAX_WRITE_PIECES);
     size_t left = socket->stream.out.length;
     socket->is_blocked = left > 0;
     stream_watch(self, socket);

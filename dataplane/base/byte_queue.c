@@ -47,6 +47,13 @@ void byte_queue_prepend(struct byte_queue *queue, struct byte_queue *front)
     *front = (struct byte_queue){.pool = front->pool};
 }
 
+void byte_queue_join(struct byte_queue *queue, struct byte_queue *back)
+{
+    byte_queue_prepend(back, queue);
+    *queue = *back;
+    *back = (struct byte_queue){.pool = queue->pool};
+}
+
 void byte_queue_drop(struct byte_queue *queue, size_t count)
 {
     DEBUG_CHECK(count <= queue->length);

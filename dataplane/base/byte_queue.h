@@ -32,6 +32,8 @@ bool byte_queue_append(struct byte_queue *queue, struct bytes bytes);
 struct chunk *byte_queue_grow(struct byte_queue *queue, size_t wanted);
 // Moves all of `front`, which has the same pool, ahead of the bytes in `queue`.
 void byte_queue_prepend(struct byte_queue *queue, struct byte_queue *front);
+// Moves all of `back`, which has the same pool, behind the bytes in `queue`.
+void byte_queue_join(struct byte_queue *queue, struct byte_queue *back);
 
 void byte_queue_drop(struct byte_queue *queue, size_t count);
 void byte_queue_clear(struct byte_queue *queue);

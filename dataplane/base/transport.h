@@ -23,6 +23,12 @@ struct stream {
     bool wants_drained;             // set by the handler, to be told when `out` shrinks
 };
 
+// Links between boxes, which have their own handlers, never count.
+static inline bool stream_is_bulk(const struct stream *stream)
+{
+    return stream->out.length > 2 * (size_t)CHUNK_PAGE_SIZE && stream->handler == NULL;
+}
+
 // The other end of a datagram. To answer one, pass on its sender. To write first, fill in the
 // address and the port, and leave the rest zero.
 struct datagram_peer {
@@ -103,4 +109,7 @@ struct transport_ops {
 struct transport {
     const struct transport_ops *ops;
     struct stream_handler *handler; // set by the user before the first `poll`
+    // Set by the user. Unless it is 0, a `flush` sends only about that many pages of a bulk stream,
+    // so that the next `poll` comes soon.
+    unsigned stride;
 };

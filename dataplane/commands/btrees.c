@@ -3,6 +3,8 @@
 #include "commands/collection_write.h"
 #include "commands/families.h"
 
+#define SHORT_RANGE 256
+
 static void run_badd(struct call *call)
 {
     serve_write(call, TYPE_BTREE);
@@ -58,6 +60,19 @@ static struct rope_place edge_of(const struct tree *tree, const struct bounds *b
     return tree_gap(tree, side == LEFT ? 0 : tree_count(tree));
 }
 
+// A short range is counted along its leaves, which the reply needs anyway, and a long one by ranks.
+static size_t count_range(const struct tree *tree, const struct bounds *bounds,
+                          struct rope_place gap, enum side towards, size_t limit)
+{
+    const struct tree_key *last = bounds->has[towards] ? &bounds->keys[towards] : NULL;
+    size_t count = tree_count_until(tree, gap, towards, last, MIN(limit, SHORT_RANGE));
+    if (count < SHORT_RANGE)
+        return count;
+    size_t from = tree_rank(tree, gap);
+    size_t to = tree_rank(tree, edge_of(tree, bounds, towards));
+    return MIN(towards == RIGHT ? to - from : from - to, limit);
+}
+
 static void read_range(struct call *call, enum side towards)
 {
     int64_t limit;
@@ -73,10 +88,9 @@ static void read_range(struct call *call, enum side towards)
     }
     struct collection btree = collection_of_key(&key);
     struct rope_place gap = edge_of(&btree.tree, &bounds, side_opposite(towards));
-    size_t count = tree_count_until(&btree.tree, gap, towards,
-                                    bounds.has[towards] ? &bounds.keys[towards] : NULL, limit);
+    size_t count = count_range(&btree.tree, &bounds, gap, towards, limit);
     reply_cell_array(&call->reply, count, CELL_BOTH);
-    reply_cells(&call->reply, &btree, gap, towards, count, CELL_BOTH);
+    reply_cell_range(call, &key, &btree, gap, towards, count, CELL_BOTH);
 }
 
 static void run_brange(struct call *call)

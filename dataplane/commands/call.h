@@ -57,6 +57,7 @@ struct call {
     struct request_space exec_space;
     size_t wanted_buffer_bytes;
     size_t most_missing; // see call_reply_is_hopeless
+    size_t slice_bytes;  // of a long reply; 0 in a batch, from which such a read comes back
     store_set short_stores;
     bool has_quota_room;  // it has been made for this call
     size_t wanted_growth; // not 0 if the tenant's quota refused it

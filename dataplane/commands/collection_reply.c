@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/random.h"
+#include "commands/long_reply.h"
 #include "commands/scan.h"
 #include "resp/real.h"
 
@@ -43,15 +44,46 @@ ALWAYS_INLINE void reply_cell(struct reply *reply, const struct collection *coll
     }
 }
 
+struct cell_range {
+    const struct collection *collection;
+    struct rope_place gap;
+    enum side side;
+    enum cell_parts parts;
+};
+
+static size_t write_cells(struct reply *reply, const void *source, struct index_range range,
+                          size_t stop)
+{
+    const struct cell_range *cells = source;
+    const struct collection *collection = cells->collection;
+    enum side side = cells->side;
+    enum cell_parts parts = cells->parts;
+    struct rope_place gap = cells->gap;
+    if (range.first > 0) {
+        size_t rank = tree_rank(&collection->tree, gap);
+        gap = tree_gap(&collection->tree, side == RIGHT ? rank + range.first : rank - range.first);
+    }
+    size_t count = 0;
+    struct tree_walk walk = tree_walk_from(&collection->tree, gap);
+    do {
+        struct cell cell = tree_walk_next(&walk, side);
+        reply_cell(reply, collection, &cell, parts);
+    } while (++count < range.count && !reply_has_reached(reply, stop));
+    return count;
+}
+
 void reply_cells(struct reply *reply, const struct collection *collection, struct rope_place gap,
                  enum side side, size_t count, enum cell_parts parts)
 {
-    if (count == 0)
-        return;
-    for (struct tree_walk walk = tree_walk_from(&collection->tree, gap); count > 0; count--) {
-        struct cell cell = tree_walk_next(&walk, side);
-        reply_cell(reply, collection, &cell, parts);
-    }
+    if (count > 0)
+        write_cells(reply, &(struct cell_range){collection, gap, side, parts},
+                    (struct index_range){0, count}, SIZE_MAX);
+}
+
+void reply_cell_range(struct call *call, const struct key *key, const struct collection *collection,
+                      struct rope_place gap, enum side side, size_t count, enum cell_parts parts)
+{
+    reply_items(call, key, write_cells, &(struct cell_range){collection, gap, side, parts}, count);
 }
 
 void serve_all(struct call *call, enum value_type type, enum cell_parts parts)
@@ -68,7 +100,7 @@ void serve_all(struct call *call, enum value_type type, enum cell_parts parts)
         reply_set(&call->reply, count);
     else
         reply_array(&call->reply, count);
-    reply_cells(&call->reply, &collection, tree_gap(&collection.tree, 0), RIGHT, count, parts);
+    reply_cell_range(call, &key, &collection, tree_gap(&collection.tree, 0), RIGHT, count, parts);
 }
 
 struct rank_sample rank_sample_start(struct store *store, size_t total, size_t count)

@@ -25,6 +25,9 @@ static inline void reply_cell_array(struct reply *reply, size_t count, enum cell
 // The cells on one side of a gap, with no header.
 void reply_cells(struct reply *reply, const struct collection *collection, struct rope_place gap,
                  enum side side, size_t count, enum cell_parts parts);
+// The same as the end of a read of that key, which goes in slices if it is long.
+void reply_cell_range(struct call *call, const struct key *key, const struct collection *collection,
+                      struct rope_place gap, enum side side, size_t count, enum cell_parts parts);
 // With a header: that of a map for CELL_BOTH, of a set for a set, and else of an array.
 void serve_all(struct call *call, enum value_type type, enum cell_parts parts);
 

@@ -2,6 +2,7 @@
 
 #include "commands/families.h"
 #include "commands/list_key.h"
+#include "commands/long_reply.h"
 
 #define ERROR_TOO_LONG "ERR list is at its limit of 4294967294 elements"
 
@@ -222,6 +223,24 @@ static void run_llen(struct call *call)
         reply_integer(&call->reply, list_length(&list));
 }
 
+struct list_part {
+    const struct rope *list;
+    size_t first;
+};
+
+static size_t write_elements(struct reply *reply, const void *source, struct index_range range,
+                             size_t stop)
+{
+    const struct list_part *part = source;
+    struct list_reader reader = list_read(part->list, LEFT, part->first + range.first, range.count);
+    while (list_next_run(&reader)) {
+        reply_run(reply, &reader);
+        if (reply_has_reached(reply, stop))
+            break;
+    }
+    return range.count - reader.left;
+}
+
 static void run_lrange(struct call *call)
 {
     int64_t start;
@@ -233,7 +252,7 @@ static void run_lrange(struct call *call)
         return;
     struct index_range range = index_range_within(start, stop, list_length(&list));
     reply_array(&call->reply, range.count);
-    reply_elements(call, &list, LEFT, range.first, range.count);
+    reply_items(call, &key, write_elements, &(struct list_part){&list, range.first}, range.count);
 }
 
 static void run_ltrim(struct call *call)

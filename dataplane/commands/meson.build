@@ -3,7 +3,7 @@ command_sources = files(
   'call.c', 'command.c', 'execute.c', 'families.c', 'labels.c',
   'queueing.c', 'table.c', 'tenants.c',
 
-  'glob.c', 'scan.c', 'text.c', 'ttl.c',
+  'glob.c', 'long_reply.c', 'scan.c', 'text.c', 'ttl.c',
   'clients.c', 'config.c', 'connection.c', 'info.c', 'introspection.c', 'server_commands.c',
   'slowlog.c',
   'counters.c', 'expiry.c', 'keys.c', 'keyspace.c', 'strings.c', 'substrings.c',

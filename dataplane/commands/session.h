@@ -68,7 +68,8 @@ struct session {
     bool is_challenged;      // to sign `nonce`
 
     // The session's core writes these at any time, and others read them.
-    _Atomic bool killed; // any core may set this one, and then its core's `has_killed`
+    _Atomic bool killed;          // any core may set this one, and then its core's `has_killed`
+    uint32_t listed_idle_seconds; // as `listed_command`; here, it takes no room
     const struct command *_Atomic last_command;
     struct counter active_ms; // Unix time
 
@@ -77,7 +78,8 @@ struct session {
     store_set paused_stores;     // those of `copy`, until its command has ended
     struct transaction transaction;
     struct staged_copy copy;
-    uint64_t expected_slots; // a proxy's digest of the slots that this node is primary for
+    struct long_reply *long_reply; // NULL unless a read has paused
+    uint64_t expected_slots;       // a proxy's digest of the slots that this node is primary for
     uint8_t nonce[SESSION_NONCE_SIZE];
 
     // Guarded by the store of the session's core.
@@ -91,7 +93,6 @@ struct session {
     uint32_t output_bytes;
     // What CLIENT LIST has read, so that the line that it writes is the one that it measured.
     const struct command *listed_command;
-    uint32_t listed_idle_seconds;
 };
 
 static inline const struct labels *session_labels(const struct session *session)

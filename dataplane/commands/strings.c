@@ -1,5 +1,6 @@
 // Commands that read or replace whole strings.
 #include "commands/families.h"
+#include "commands/long_reply.h"
 #include "commands/ttl.h"
 #include "store/string_value.h"
 
@@ -24,10 +25,21 @@ ALWAYS_INLINE bool reply_string(struct call *call, const struct key *key)
     return true;
 }
 
+static NEVER_INLINE void get_long(struct call *call, struct keyspace *keyspace, struct entry *entry)
+{
+    struct key key = {
+        .hash = call->route->hash, .store = keyspace->store, .keyspace = keyspace, .entry = entry};
+    struct value value = string_get(&key);
+    reply_substring(call, &key, value, (struct index_range){0, value.bytes.length});
+}
+
 static void run_get(struct call *call)
 {
     struct key key = call_key(call, 1, KEY_READ);
-    reply_string(call, &key);
+    if (UNLIKELY(key.entry != NULL && key.entry->rooted && key.entry->type == TYPE_STRING))
+        get_long(call, key.keyspace, key.entry);
+    else
+        reply_string(call, &key);
 }
 
 // Replies with `done`, if it can have the memory.

@@ -3,6 +3,7 @@
 
 #include "commands/call.h"
 #include "commands/families.h"
+#include "commands/long_reply.h"
 #include "store/string_value.h"
 
 // Finds the string in the first argument: an empty one if the key is missing.
@@ -83,11 +84,7 @@ static void run_getrange(struct call *call)
     if (!call_integer(call, 2, &start) || !call_integer(call, 3, &stop) ||
         !find_string(call, KEY_READ, &key, &value))
         return;
-    struct index_range range = string_range(start, stop, value.bytes.length);
-    reply_bulk_open(&call->reply, range.count);
-    for (struct value_reader reader = value_read(value, range.first, range.count); reader.left > 0;)
-        reply_raw(&call->reply, value_next(&reader));
-    reply_bulk_close(&call->reply);
+    reply_substring(call, &key, value, string_range(start, stop, value.bytes.length));
 }
 
 static bool parse_bit_offset(struct call *call, int64_t *offset)

@@ -187,7 +187,7 @@ static void serve_query(struct call *call, struct query query)
     struct rope_place gap =
         tree_gap(&zset.tree, ranks.first + (query.is_reversed ? ranks.count : 0));
     reply_cell_array(&call->reply, ranks.count, parts);
-    reply_cells(&call->reply, &zset, gap, query.is_reversed ? LEFT : RIGHT, ranks.count, parts);
+    reply_cell_range(call, &key, &zset, gap, query.is_reversed ? LEFT : RIGHT, ranks.count, parts);
 }
 
 // Counts a range and, for a write, removes it.

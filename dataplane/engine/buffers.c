@@ -1,5 +1,6 @@
 #include "engine/buffers.h"
 
+#include "commands/long_reply.h"
 #include "commands/queueing.h"
 #include "engine/handover.h"
 
@@ -34,7 +35,7 @@ bool buffers_can_grow(struct core *core, size_t length)
 size_t client_buffered_bytes(const struct client *client)
 {
     return client->input.length + client->kept.length + client->stream->out.length +
-           transaction_bytes(&client->session.transaction);
+           transaction_bytes(&client->session.transaction) + long_reply_bytes(&client->session);
 }
 
 struct client *buffers_largest_holder(struct core *core)

@@ -3,8 +3,10 @@
 #include <errno.h>
 #include <sys/param.h>
 
+#include "commands/long_reply.h"
 #include "commands/queueing.h"
 #include "engine/buffers.h"
+#include "engine/gather.h"
 #include "engine/handover.h"
 #include "engine/observe.h"
 #include "engine/throttle.h"
@@ -62,7 +64,7 @@ static void forget(struct core *core, struct client *client)
         core->role->ops->forget(core->role, client);
     stores_hold(core, core_home(core) | client->session.transaction.stores |
                           client->session.paused_stores);
-    staged_copy_end(&client->session.copy);
+    session_end_pause(&client->session);
     transaction_reset(core->server, &client->session);
     client_set_state(core, client, CLIENT_FREE);
     session_leave_tenant(core->server, &client->session);
@@ -175,14 +177,21 @@ static void on_opened(struct stream_handler *handler, struct stream *stream)
     counter_add(&core->shared->statistics.total_connections_received, 1);
 }
 
-// Resets the client that holds the most buffers, or marks this one if it does.
+// The client that holds the most buffers loses its request if that frees them, and else is reset.
+// This one is only marked.
 static void make_way(struct core *core, struct client *client)
 {
     struct client *largest = buffers_largest_holder(core);
     if (largest == NULL || client_buffered_bytes(largest) <= client_buffered_bytes(client))
+        largest = client;
+    if (largest->state != CLIENT_RUNNING && gather_shed(largest)) {
+        if (largest->state == CLIENT_IDLE)
+            client_set_state(core, largest, CLIENT_READY);
+    } else if (largest == client) {
         client->broken = true;
-    else
+    } else {
         evict_client(core, largest);
+    }
 }
 
 void client_append(struct core *core, struct client *client, struct byte_queue *queue,
@@ -290,13 +299,13 @@ static void on_received(struct stream_handler *handler, struct stream *stream, s
 static bool has_large_transfer(const struct client *client)
 {
     return client->scanner.scanned > BUFFER_SMALL_TRANSFER ||
-           client->stream->out.length > BUFFER_SMALL_TRANSFER;
+           client->stream->out.length + long_reply_bytes(&client->session) > BUFFER_SMALL_TRANSFER;
 }
 
 static bool has_unread_input(const struct client *client)
 {
     size_t scanned = client->discarding || client->scan_is_done ? 0 : client->scanner.scanned;
-    return client->borrowed.length + client->input.length > scanned;
+    return client->borrowed.length + client->input.length > scanned || client->owes_refusal;
 }
 
 static NEVER_INLINE void settle_slowly(struct core *core, struct client *client,
@@ -335,7 +344,7 @@ void client_settle(struct core *core, struct client *client, bool waits_for_buff
 {
     if (LIKELY(client->borrowed.length + client->input.length == 0 &&
                !(client->paused | client->ended | client->broken | client->session.closing |
-                 client->held) &&
+                 client->held | client->owes_refusal) &&
                client->stream->out.length < CLIENT_OUTPUT_LIMIT && core->favoured != client))
         client->state = CLIENT_IDLE;
     else

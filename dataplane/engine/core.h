@@ -53,8 +53,11 @@ struct client {
     bool held;                // its role has it wait, and will settle it
     bool stays;               // its role wants its requests run on its own core
     bool awaits;              // replies that its role will give, so it is not closed yet
-    bool is_throttled;        // its turn found no credit
-    bool has_waited;          // in its tenant's line, and is now first
+    bool is_throttled : 1;    // its turn found no credit
+    bool has_waited : 1;      // in its tenant's line, and is now first
+    bool owes_refusal : 1;    // of a request that gather_shed has dropped
+    bool is_behind : 1;       // see fairness.h
+    uint8_t light_turns;      // in a row
     uint32_t number;          // its place among the core's clients
     int64_t starved_since_ms; // 0 if it has had a reply since buffers were last short
     struct division division;
@@ -160,6 +163,11 @@ struct pace {
     bool store_has_chores;
 };
 
+struct fairness {
+    uint64_t light_until_ns;
+    unsigned other_requests; // since the last look at the port, of clients that are not behind
+};
+
 struct core {
     struct stream_handler handler;
     struct transport *transport;
@@ -179,6 +187,7 @@ struct core {
     uint64_t now_ns;
     int64_t now_ms; // Unix time
     struct pace pace;
+    struct fairness fairness;
 
     struct client_queue ready;
     struct client_queue waiting;

@@ -8,6 +8,7 @@
 #include "engine/buffers.h"
 #include "engine/client.h"
 #include "engine/division.h"
+#include "engine/fairness.h"
 #include "engine/handover.h"
 #include "engine/observe.h"
 #include "engine/throttle.h"
@@ -87,21 +88,58 @@ static enum request_status scan_on(struct client *client, char *error)
     return status;
 }
 
-static void discard_input(struct core *core, struct turn *turn)
+// Drops what has come of the request that is being discarded.
+static enum request_status discard_input(struct client *client, char *error)
 {
-    struct client *client = turn->client;
-    char error[REQUEST_ERROR_SIZE];
-    client_keep_input(core, client);
     size_t dropped = client->scanner.scanned;
-    client->scan_cursor = byte_queue_seek(&client->input, 0);
-    enum request_status status = scan_on(client, error);
-    byte_queue_drop(&client->input, client->scanner.scanned - dropped);
-    if (status == REQUEST_MALFORMED) {
-        gather_malformed(core, turn, error);
-    } else if (status == REQUEST_READY) {
+    enum request_status status;
+    if (client->borrowed.length > 0) {
+        status =
+            request_scan(&client->scanner, client->borrowed, client->session.authenticated, error);
+    } else {
+        client->scan_cursor = byte_queue_seek(&client->input, 0);
+        status = scan_on(client, error);
+    }
+    client_consume(client, client->scanner.scanned - dropped);
+    if (status == REQUEST_READY) {
         client->discarding = false;
         client_restart_scan(client);
     }
+    return status;
+}
+
+// Drops what has been scanned of the first request, and the rest of it as it comes.
+static void start_discarding(struct client *client)
+{
+    byte_queue_drop(&client->input, client->scanner.scanned);
+    client->discarding = !client->scan_is_done;
+    if (client->scan_is_done)
+        client_restart_scan(client);
+}
+
+bool gather_shed(struct client *client)
+{
+    char error[REQUEST_ERROR_SIZE];
+    if (client->input.length == 0 || client->division.parts_left > 0 ||
+        client->session.paused_stores != 0)
+        return false;
+    if (client->discarding)
+        return discard_input(client, error) != REQUEST_MALFORMED;
+    if (client->owes_refusal)
+        return false;
+    if (client->scanner.scanned == 0)
+        client->scan_cursor = byte_queue_seek(&client->input, 0);
+    enum request_status status = client->scan_is_done ? REQUEST_READY : scan_on(client, error);
+    // Otherwise its buffers hold a backlog, or replies.
+    if (status == REQUEST_MALFORMED ||
+        client->scanner.scanned < client_buffered_bytes(client) / 2) {
+        client_restart_scan(client);
+        return false;
+    }
+    client->scan_is_done = status == REQUEST_READY;
+    start_discarding(client);
+    client->owes_refusal = true;
+    return true;
 }
 
 // A request that is too large is dropped as it comes, so the client hears at once, and its
@@ -120,10 +158,7 @@ static void refuse(struct core *core, struct turn *turn, bool is_over_limit)
     else
         gather_error(core, turn, REQUEST_ANSWERED, "-%s", ERROR_NO_MEMORY);
     transaction_fail(&client->session);
-    byte_queue_drop(&client->input, client->scanner.scanned);
-    client->discarding = !client->scan_is_done;
-    if (client->scan_is_done)
-        client_restart_scan(client);
+    start_discarding(client);
 }
 
 // The space to put a whole scanned request together in; NULL if it has to wait for the next round.
@@ -151,6 +186,11 @@ static NEVER_INLINE enum request_status parse_in_pieces(struct core *core, struc
     struct client *client = turn->client;
     if (client->borrowed.length > 0 && turn->count > 0)
         return REQUEST_INCOMPLETE;
+    if (client->borrowed.length > CHUNK_SMALL_CAPACITY &&
+        !buffers_fill(core, client->borrowed.length)) {
+        refuse(core, turn, false);
+        return REQUEST_INCOMPLETE;
+    }
     client_keep_input(core, client);
     struct byte_cursor start = byte_queue_seek(&client->input, reading->taken);
     if (client->scanner.scanned == 0)
@@ -210,6 +250,14 @@ static NEVER_INLINE bool divide(struct core *core, struct turn *turn, const stru
     return true;
 }
 
+static unsigned most_requests(const struct core *core, const struct client *client)
+{
+    unsigned stride = fairness_stride(core, client);
+    if (client->session.paused_stores != 0)
+        return 1; // those behind it would be parsed in vain
+    return stride > 0 ? stride * STRIDE_REQUESTS : ROUND_MAX_REQUESTS;
+}
+
 // Takes the client's next requests. If `is_limited`, it stops once they cost `credit`.
 ALWAYS_INLINE void fill_turn(struct core *core, struct turn *turn, bool is_limited, int64_t credit)
 {
@@ -219,6 +267,8 @@ ALWAYS_INLINE void fill_turn(struct core *core, struct turn *turn, bool is_limit
         reading.rest = byte_queue_seek(&client->input, 0);
     // AUTH changes how the next request is read.
     unsigned limit = client->session.authenticated ? ROUND_MAX_REQUESTS : turn->first + 1U;
+    if (UNLIKELY(client->is_behind))
+        limit = MIN(limit, turn->first + most_requests(core, client));
     // Buffers can cost keys, so a client without the password may not pile up replies.
     if (UNLIKELY(!client->session.authenticated))
         client->session.closing = client->stream->out.length > BUFFER_SMALL_TRANSFER;
@@ -256,13 +306,26 @@ static NEVER_INLINE void fill_limited_turn(struct core *core, struct turn *turn)
     throttle_end_turn(core, turn);
 }
 
+static NEVER_INLINE void fill_refusing_turn(struct core *core, struct turn *turn)
+{
+    struct client *client = turn->client;
+    char error[REQUEST_ERROR_SIZE];
+    if (client->owes_refusal) {
+        client->owes_refusal = false;
+        gather_error(core, turn, REQUEST_ANSWERED, "-%s", ERROR_NO_MEMORY);
+        transaction_fail(&client->session);
+    } else if (discard_input(client, error) == REQUEST_MALFORMED) {
+        gather_malformed(core, turn, error);
+    }
+}
+
 void gather_client(struct core *core, struct client *client)
 {
     client_set_state(core, client, CLIENT_RUNNING);
     struct turn *turn = round_add_turn(&core->round, client);
-    if (UNLIKELY(client->discarding | client->broken)) {
+    if (UNLIKELY(client->discarding | client->broken | client->owes_refusal)) {
         if (!client->broken)
-            discard_input(core, turn);
+            fill_refusing_turn(core, turn);
     } else if (UNLIKELY(client_is_limited(core, client))) {
         fill_limited_turn(core, turn);
     } else {

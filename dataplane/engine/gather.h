@@ -27,5 +27,9 @@ struct request *gather_parsed(struct core *core, struct turn *turn,
 void gather_error(struct core *core, struct turn *turn, enum request_kind kind, const char *format,
                   ...) PRINTF_LIKE(4);
 
+// For a client outside the round, when buffers have run out: if most of what it holds is one
+// request, drops that, and its next turn answers OOM. False if only a reset can free its buffers.
+bool gather_shed(struct client *client);
+
 // Gives a ready client a turn, which may have no requests.
 void gather_client(struct core *core, struct client *client);

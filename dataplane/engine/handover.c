@@ -74,7 +74,8 @@ static void run_batch(struct core *core, struct store *store, struct batch *batc
     core->call.now_ms = batch->now_ms;
     core->call.supply = NULL;
     size_t most_missing = core->call.most_missing;
-    core->call.most_missing = 0;
+    size_t slice_bytes = core->call.slice_bytes;
+    core->call.most_missing = core->call.slice_bytes = 0;
     store_set_time(store, batch->now_ms);
 
     // Each request leaves room for short replies to those after it.
@@ -99,6 +100,7 @@ static void run_batch(struct core *core, struct store *store, struct batch *batc
         }
     }
     core->call.most_missing = most_missing;
+    core->call.slice_bytes = slice_bytes;
     atomic_store_explicit(&batch->done, true, memory_order_release);
 }
 
@@ -180,7 +182,8 @@ static store_set batch_turn(struct core *core, struct turn *turn)
 {
     const struct session *session = &turn->client->session;
     turn->sent = 0;
-    if (turn->stays || turn->client->stays || !session->authenticated || session->in_transaction)
+    if (turn->stays || turn->client->stays || !session->authenticated || session->in_transaction ||
+        session->paused_stores != 0)
         return 0;
     store_set stores = 0;
     bool may_come_back = false;

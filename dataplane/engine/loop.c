@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "engine/client.h"
 #include "engine/engine.h"
+#include "engine/fairness.h"
 #include "engine/handover.h"
 #include "engine/observe.h"
 #include "engine/provision.h"
@@ -53,7 +54,8 @@ static void serve(struct core *core, const struct pace *pace)
         end_slice(core, pace);
         recorder_end_round(core->recorder, core->now_ms, core->now_ns - polled_ns);
     } while (core->datagrams_gathered < core->datagram_count ||
-             (round_is_due(core) && core->now_ns < until));
+             (round_is_due(core) && core->now_ns < until &&
+              fairness_stride(core, TAILQ_FIRST(&core->ready)) == 0));
     core->datagram_count = 0;
     core->datagrams_gathered = 0;
     clients_keep_input(core);
@@ -133,6 +135,7 @@ ALWAYS_INLINE bool take_turn(struct core *core)
     // A cluster's nodes renew their leases all the time, which is no reason to stay awake.
     if (core->guards && core->now_ns - pace->last_work_ns >= YIELD_NS)
         worked = false;
+    fairness_set_stride(core);
     worked |= clients_wake_waiting(core);
     worked |= throttles_poll(core);
     worked |= handover_serve(core);

@@ -6,6 +6,7 @@
 #include "engine/client.h"
 #include "engine/datagram.h"
 #include "engine/division.h"
+#include "engine/fairness.h"
 #include "engine/gather.h"
 #include "engine/handover.h"
 #include "engine/observe.h"
@@ -166,19 +167,19 @@ enum step round_run_request(struct core *core, struct client *client, unsigned i
     return step;
 }
 
-// Goes on with a command that was divided, or has paused.
-static NEVER_INLINE enum step run_part(struct core *core, struct client *client, unsigned index)
+// Follows a run of a command that was divided, or that goes in slices.
+static NEVER_INLINE enum step end_part(struct core *core, struct client *client, enum step step,
+                                       struct byte_mark start)
 {
     struct session *session = &client->session;
-    struct byte_queue *out = &client->stream->out;
-    struct byte_mark start = byte_queue_mark(out);
-    enum step step = run_request(core, client, index);
-    if (step == STEP_DONE && session->paused_stores != 0) {
+    if (session->paused_stores == 0) {
+        if (client->stream->out.length > start.length)
+            division_collect(client, &client->stream->out, start);
+    } else if (step == STEP_DONE) {
         stores_hold(core, session->paused_stores);
-        staged_copy_end(&session->copy);
-        session->paused_stores = 0;
-    } else if (out->length > start.length) {
-        division_collect(client, out, start);
+        session_end_pause(session);
+    } else if (!buffers_allow(core, client, long_reply_bytes(session))) {
+        return STEP_BUFFERS;
     }
     return step;
 }
@@ -186,9 +187,9 @@ static NEVER_INLINE enum step run_part(struct core *core, struct client *client,
 ALWAYS_INLINE enum step run_observed(struct core *core, struct client *client, unsigned index)
 {
     struct byte_mark start = byte_queue_mark(&client->stream->out);
-    enum step step = LIKELY((client->division.parts_left | client->session.paused_stores) == 0)
-                         ? run_request(core, client, index)
-                         : run_part(core, client, index);
+    enum step step = run_request(core, client, index);
+    if (UNLIKELY((client->division.parts_left | client->session.paused_stores) != 0))
+        step = end_part(core, client, step, start);
     if (LIKELY(step == STEP_DONE))
         observe_request(core, client, &core->round.requests[index], start);
     else if (client == &core->datagram_client) // its reply does not fit, and it will not run again
@@ -204,7 +205,7 @@ static void finish_client(struct core *core, const struct turn *turn, unsigned n
     if (UNLIKELY(next < turn->first + turn->count))
         client_restart_scan(client);
     if (UNLIKELY(turn->payer != TENANT_DEFAULT))
-        throttle_refund(core, turn, next);
+        throttle_settle(core, turn, next, written);
     if (UNLIKELY(core->guards))
         core->role->ops->end_turn(core->role, client, written);
     else if (written > 0)
@@ -215,6 +216,7 @@ static void finish_client(struct core *core, const struct turn *turn, unsigned n
         atomic_store_explicit(&client->session.last_command,
                               core->round.requests[next - 1].route.command, memory_order_relaxed);
     }
+    fairness_end_turn(core, client, next - turn->first, written, next < turn->first + turn->count);
     client_settle(core, client, step == STEP_BUFFERS);
 }
 
@@ -231,9 +233,12 @@ static void run_turn(struct core *core, const struct turn *turn)
     unsigned next = turn->first;
     unsigned end = turn->first + turn->count;
     enum step step = STEP_DONE;
+    unsigned stride = fairness_stride(core, client);
+    size_t enough = stride > 0 ? length_before + stride * STRIDE_REPLY_BYTES : SIZE_MAX;
     for (; next < end && !(client->session.closing | client->broken); next++) {
         // What was handed over has run, and a refusal, which comes first, has dropped its input.
-        if (client_is_backed_up(core, client) && next >= turn->first + MAX(turn->handed, 1U))
+        if (UNLIKELY(out->length >= enough || client_is_backed_up(core, client)) &&
+            next >= turn->first + MAX(turn->handed, 1U))
             break;
         step = core->forwards ? core->role->ops->run(core->role, client, next)
                               : run_observed(core, client, next);

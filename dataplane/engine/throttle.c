@@ -7,6 +7,8 @@
 #define BURST_NS (100 * NS_PER_MS)
 // At its limit, a tenant's requests run in this many small steps a second.
 #define STEPS_PER_SECOND 2000
+// Moving this much costs as much as a request.
+#define BYTES_PER_REQUEST ((size_t)16 << 10)
 // A line looks this often for a change of its limit.
 #define RECHECK_NS (50 * NS_PER_MS)
 
@@ -116,9 +118,17 @@ void throttle_end_turn(struct core *core, struct turn *turn)
     release_first(core, tenant);
 }
 
-void throttle_refund(struct core *core, const struct turn *turn, unsigned next)
+void throttle_settle(struct core *core, const struct turn *turn, unsigned next, size_t written)
 {
-    core->throttles.of[turn->payer].credit += cost_from(core, turn, next);
+    int64_t refund = cost_from(core, turn, next);
+    size_t bytes = written;
+    for (unsigned i = turn->first; i < next; i++)
+        bytes += core->round.requests[i].length;
+    if (bytes > BYTES_PER_REQUEST) {
+        int64_t paid = cost_from(core, turn, turn->first) - refund;
+        refund -= MAX((int64_t)(bytes / BYTES_PER_REQUEST) - paid, 0);
+    }
+    core->throttles.of[turn->payer].credit += refund;
 }
 
 void throttle_datagram(struct core *core, const struct request *auth)

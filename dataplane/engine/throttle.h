@@ -13,8 +13,9 @@ void throttles_init(struct core *core);
 unsigned throttle_start_turn(struct core *core, struct client *client);
 // Charges for the turn's requests, and lets the next in line go if there is credit left.
 void throttle_end_turn(struct core *core, struct turn *turn);
-// Gives back the charge for the turn's requests from `next` on, which did not run.
-void throttle_refund(struct core *core, const struct turn *turn, unsigned next);
+// Gives back the charge for the turn's requests from `next` on, which did not run. The rest cost
+// more if they and their `written` replies were long.
+void throttle_settle(struct core *core, const struct turn *turn, unsigned next, size_t written);
 // Charges for what follows an AUTH in its datagram, which cannot wait and so may be refused.
 void throttle_datagram(struct core *core, const struct request *auth);
 

@@ -141,6 +141,7 @@ struct tcp {
     uint32_t table_changes;
     uint32_t now_ms;
     uint32_t receive_window;
+    unsigned stride; // as in struct transport
     uint8_t receive_scale;
     uint32_t unresolved_epoch;
     uint32_t ports_tried;

@@ -206,6 +206,11 @@ void net_poll(struct net *net, struct stream_handler *handler, struct rte_mbuf *
     net->tcp.current = NULL;
 }
 
+void net_set_stride(struct net *net, unsigned stride)
+{
+    net->tcp.stride = stride;
+}
+
 void net_flush(struct net *net, uint64_t now_ns)
 {
     struct iface *iface = &net->iface;

@@ -77,6 +77,8 @@ void net_poll(struct net *net, struct stream_handler *handler, struct rte_mbuf *
               unsigned count, uint64_t now_ns);
 // Sends a bounded number of frames, taking turns among streams, and frees the frames received.
 void net_flush(struct net *net, uint64_t now_ns);
+// For the flushes that follow: see struct transport.
+void net_set_stride(struct net *net, unsigned stride);
 // When net_poll and net_flush must next run if no frame comes: 0 for at once, UINT64_MAX for never.
 uint64_t net_deadline(const struct net *net);
 // Tells the neighbours our address. Core 0 does so by itself at start; call it when a link returns.

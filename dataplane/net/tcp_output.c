@@ -4,6 +4,7 @@
 
 // A connection sends this many frames and goes to the back of the queue.
 #define TURN_FRAMES 16
+#define STRIDE_FRAMES 2
 // A flush ends after this many frames, or after the smaller number once all have had a turn.
 #define FLUSH_FRAMES 256
 #define FLUSH_BULK_FRAMES 64
@@ -375,7 +376,7 @@ bool tcp_flush(struct tcp *tcp)
     for (unsigned frames = 0; !TAILQ_EMPTY(ready);) {
         struct connection *connection = TAILQ_FIRST(ready);
         if (connection == first_repeat)
-            limit = FLUSH_BULK_FRAMES;
+            limit = tcp->stride > 0 ? 0 : FLUSH_BULK_FRAMES;
         if (frames >= limit)
             break;
         connection_move(tcp, connection, QUEUE_NONE);
@@ -383,9 +384,12 @@ bool tcp_flush(struct tcp *tcp)
             frames++;
             continue;
         }
-        struct turn turn = {tcp, connection, TURN_FRAMES, false};
+        unsigned allowed = tcp->stride > 0 && stream_is_bulk(&connection->stream)
+                               ? MIN(tcp->stride * STRIDE_FRAMES, TURN_FRAMES)
+                               : TURN_FRAMES;
+        struct turn turn = {tcp, connection, allowed, false};
         take_turn(&turn);
-        frames += TURN_FRAMES - turn.frames_left;
+        frames += allowed - turn.frames_left;
         if (UNLIKELY(turn.is_starved)) {
             connection_wake(tcp, connection);
             return false;

@@ -97,6 +97,8 @@ static void release(struct core *core, struct client *client, size_t bytes)
         return;
     if (client->stream->out.length == 0 && bytes == client->kept.length) {
         swap_queues(client);
+    } else if (bytes == client->kept.length && bytes > BUFFER_SMALL_TRANSFER) {
+        byte_queue_join(&client->stream->out, &client->kept);
     } else {
         while (bytes > 0) {
             struct byte_cursor cursor = byte_queue_seek(&client->kept, 0);

@@ -12,6 +12,28 @@ void reply_rewind(struct reply *reply)
     reply_open(reply, reply->queue, reply->protocol);
 }
 
+static void write_at_tail(struct reply *reply)
+{
+    struct chunk *tail = reply->queue->tail;
+    reply->at = tail->data + tail->end;
+    reply->end = tail->data + tail->capacity;
+}
+
+void reply_rewind_to(struct reply *reply, struct byte_mark mark)
+{
+    byte_queue_rewind(reply->queue, mark);
+    reply->missing = 0;
+    reply->overflowed = false;
+    write_at_tail(reply);
+}
+
+void reply_take_queue(struct reply *reply, struct byte_queue *rest)
+{
+    reply_commit(reply);
+    byte_queue_join(reply->queue, rest);
+    write_at_tail(reply);
+}
+
 void reply_refill(struct reply *reply, size_t wanted)
 {
     size_t length = reply_length(reply);

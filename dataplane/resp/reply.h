@@ -54,6 +54,11 @@ static inline void reply_commit(struct reply *reply)
 
 // Takes back all that was written since reply_open.
 void reply_rewind(struct reply *reply);
+// Takes back what was written since a commit that had not overflowed, and left the queue at `mark`.
+void reply_rewind_to(struct reply *reply, struct byte_mark mark);
+// Goes on with all of `rest`, which has the same pool, without a copy. The reply has not
+// overflowed.
+void reply_take_queue(struct reply *reply, struct byte_queue *rest);
 
 // The size of the reply so far, whether written or only counted.
 static inline size_t reply_length(struct reply *reply)

@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import signal
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -220,3 +221,20 @@ def test_a_client_without_the_password_cannot_pile_up_buffers(start_node, tmp_pa
     wire.socket.sendall(b"PING\n" * 400_000)
     admin = node.client(password="secret")
     wait_until(lambda: admin.info()["connected_clients"] == 1)
+
+
+@pytest.mark.parametrize("transport, memory", [("dpdk", "128mb"), ("listen", "64mb")])
+def test_a_full_node_answers_many_large_writes_at_once_with_errors(start_node, transport, memory):
+    node = start_node("--maxmemory-policy", "noeviction", transport=transport, memory=memory)
+    assert isinstance(fill(Wire(node), 20_000, 5000)[-1], Error)
+    wires = [Wire(node) for _ in range(60)]
+    request = encode("SET", "key", bytes(300_000))
+    node.process.send_signal(signal.SIGSTOP)  # so that they all come in one burst
+    for wire in wires:
+        wire.socket.sendall(request[:30_000])
+    node.process.send_signal(signal.SIGCONT)
+    for first in range(30_000, len(request), 30_000):
+        for wire in wires:
+            wire.socket.sendall(request[first:first + 30_000])
+    assert {(wire.read()[:3], wire.call("STRLEN", "fill:20000:0")) for wire in wires} == {
+        ("OOM", 20_000)}

@@ -1,0 +1,160 @@
+"""A read of a huge range goes in slices, and still answers as of one moment."""
+
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from boxes import Boxes
+from harness import Node, wait_until
+from tenants import apply, fill, login, number, spec
+from wire import Error, Wire, encode
+
+MB = 1 << 20
+COUNT = 9000
+NAMES = [b"%06d" % i for i in range(COUNT)]
+WIDE = [b"%d" % i * 9000 for i in range(70)]
+TEXT = random.Random(1).randbytes(MB)
+
+
+def load(wire):
+    pairs = [word for name in NAMES for word in (name, name)]
+    replies = wire.pipeline(
+        ["RPUSH", "list", *NAMES], ["RPUSH", "wide", *WIDE], ["SADD", "set", *NAMES],
+        *([add, key, *pairs] for add, key in [("HSET", "hash"), ("BADD", "btree"), ("ZADD", "zset")]),
+        ["SET", "text", TEXT])
+    assert not any(isinstance(reply, Error) for reply in replies)
+
+
+def doubled(names):
+    return [name for name in names for _ in range(2)]
+
+
+def check_ranges(wire, draw):
+    first, last = draw.randrange(2000), draw.randrange(6000, COUNT)
+    part = NAMES[first:last + 1]
+    bounds = "STARTEND", NAMES[first], NAMES[last]
+    cases = [
+        (["LRANGE", "list", first, last], part),
+        (["LRANGE", "wide", 1, -1], WIDE[1:]),
+        (["ZRANGE", "zset", first, last], part),
+        (["ZREVRANGEBYSCORE", "zset", last, first, "LIMIT", 5, 3000], part[::-1][5:3005]),
+        (["BRANGE", "btree", -1, *bounds], doubled(part)),
+        (["BREVRANGE", "btree", 2500, *bounds], doubled(part[::-1][:2500])),
+        (["GET", "text"], TEXT),
+        (["GETRANGE", "text", first, -last], TEXT[first:MB - last + 1]),
+        (["PING"], "PONG"),
+    ]
+    for (command, expected), reply in zip(cases, wire.pipeline(*(case[0] for case in cases))):
+        assert (command, reply == expected) == (command, True)
+    assert sorted(wire.call("SMEMBERS", "set")) == NAMES
+    assert sorted(wire.call("HGETALL", "hash")) == doubled(NAMES)
+
+
+class LightClient(ThreadPoolExecutor):
+    """Repeats a step, one request at a time, which makes the node take short slices."""
+
+    def __init__(self, step):
+        super().__init__(1)
+        self._is_wanted = True
+        self._running = self.submit(self._repeat, step)
+
+    def _repeat(self, step):
+        while self._is_wanted:
+            step()
+
+    def __exit__(self, *_):
+        self._is_wanted = False
+        self._running.result()
+        self.shutdown()
+
+
+@pytest.fixture(scope="module", params=[("dpdk", 1), ("listen", 2)], ids=lambda shape: shape[0])
+def loaded(request):
+    with Node(transport=request.param[0], cores=request.param[1]) as node:
+        load(Wire(node))
+        yield node
+
+
+def test_long_ranges_are_whole_in_long_and_short_slices(loaded):
+    wire, other, draw = Wire(loaded), Wire(loaded), random.Random(2)
+    hits = number(wire, "keyspace_hits")
+    assert wire.call("GET", "text") == TEXT
+    assert number(wire, "keyspace_hits") == hits + 1
+    check_ranges(wire, draw)
+    with LightClient(lambda: other.call("PING")):
+        check_ranges(wire, draw)
+    assert wire.pipeline(["MULTI"], ["LRANGE", "list", 0, -1], ["GET", "text"], ["EXEC"])[-1] == [
+        NAMES, TEXT]
+
+
+def test_a_value_that_changes_meanwhile_is_read_as_of_one_moment(loaded):
+    reader, writer, draw = Wire(loaded), Wire(loaded), random.Random(3)
+    size = 3 * MB
+
+    def change():
+        mark = draw.choice("abcdefgh")
+        opening = draw.choice([[]] * 6 + [[["DEL", "changing"]]])
+        writer.pipeline(["MULTI"], *opening, ["SETRANGE", "changing", 0, mark],
+                        ["SETRANGE", "changing", size - 1, mark], ["EXEC"])
+        time.sleep(draw.choice([0, 0.0003, 0.003]))
+
+    change()
+    with LightClient(change):
+        for _ in range(25):
+            value = reader.call("GET", "changing")
+            assert (len(value), value[0]) == (size, value[-1])
+
+
+def test_readers_that_vanish_or_lose_their_key_leave_nothing_behind(start_node, tmp_path):
+    (tmp_path / "password").write_text("pw")
+    node = start_node("--password-file", tmp_path / "password", transport="listen", memory="128mb")
+    apply(node, spec("birds"))
+    wire = login(node, "birds")
+    for ending in ["FLUSHALL"], ["DEL", "big"], ["LPUSH", "other", 1]:
+        wire.call("SETRANGE", "big", 6 * MB, "x")
+        readers = [login(node, "birds") for _ in range(4)]
+        for reader in readers:
+            reader.send(["GET", "big"])
+        wire.call(*ending)
+        readers.pop().close()
+        assert all(reader.read() in (None, bytes(6 * MB) + b"x") for reader in readers)
+    operator = login(node, "default")
+    wait_until(lambda: number(operator, "mem_clients_normal") < 100_000)
+
+
+def test_a_reply_that_cannot_fit_is_refused_without_evicting(start_node):
+    wire = Wire(start_node(transport="listen", memory="64mb"))
+    size = number(wire, "arena_memory") * 6 // 10
+    wire.call("SETRANGE", "big", size, "x")
+    fill(wire, size // 8000)
+    assert wire.call("GET", "big").startswith("OOM the reply is larger than the limit")
+    assert len(wire.call("GETRANGE", "big", 0, MB)) == MB + 1
+    assert number(wire, "evicted_keys") == 0
+    assert len(wire.call("GETRANGE", "big", 1, size * 4 // 9)) == size * 4 // 9
+
+
+def test_long_ranges_pass_through_a_proxy_from_a_node_with_a_replica():
+    with Boxes() as boxes:
+        primary, replica = boxes.start_node(cores=2), boxes.start_node()
+        proxy = boxes.start_proxy()
+        boxes.maps.set(range(16384), primary, replicas=[replica], empty=True)
+        boxes.maps.deliver(primary, replica, proxy)
+        boxes.maps.wait_settled(primary, replica)
+        wire, other = Wire(proxy), Wire(proxy)
+        load(wire)
+        with LightClient(lambda: other.call("INCR", "{list}count")):
+            check_ranges(wire, random.Random(4))
+            check_ranges(Wire(primary), random.Random(5))
+
+
+def test_a_long_reply_counts_against_a_rate_limit_by_its_size(start_node):
+    node = start_node(transport="listen")
+    apply(node, spec("birds", rate=1000))
+    wire = login(node, "birds")
+    wire.call("SETRANGE", "big", 4 * MB, "x")
+    began = time.monotonic()
+    wire.socket.sendall(encode("GET", "big") * 2 + encode("PING"))
+    assert [len(wire.read()) for _ in range(3)] == [4 * MB + 1, 4 * MB + 1, 4]
+    assert time.monotonic() - began > 0.1  # 256 requests' worth, and 100 were saved up
