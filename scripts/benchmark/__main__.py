@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Callable
 
-from . import (cluster, insight, latency, memory, predictability, proxy, report,
+from . import (careless, cluster, hit_rate, insight, latency, memory, predictability, proxy, report,
                speed_tables, tenants, wide)
 from .experiment import Experiment
 from .model import Row
@@ -112,6 +112,7 @@ def main() -> int:
     options = make_parser().parse_intermixed_args()
     experiments = choose([*speed_tables.experiments(), *memory.experiments(),
                           *predictability.experiments(), *tenants.experiments(),
+                          *careless.experiments(), *hit_rate.experiments(),
                           *insight.experiments(), *proxy.experiments(), *cluster.experiments(),
                           *latency.experiments(options.plot),
                           *wide.experiments()], options.only or ["*"])

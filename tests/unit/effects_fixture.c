@@ -207,6 +207,13 @@ static bool is_visible(const struct key *key)
            !keyspace_is_void(key->keyspace, key->entry);
 }
 
+uint64_t node_digest(struct test_node *node, struct bytes name)
+{
+    struct key key = server_key(node->server, node->session.tenant, name);
+    key.entry = index_find(&key.keyspace->index, key.hash, name);
+    return is_visible(&key) && !store_has_expired(key.store, key.entry) ? digest_key(&key) : 0;
+}
+
 // Counts the keys of a keyspace that the other node lacks, and compares the rest if asked to.
 static size_t count_missing_in(struct keyspace *keyspace, const struct test_node *other,
                                bool compares)

@@ -49,5 +49,7 @@ void node_forget_emitted(struct test_node *node);
 void node_drop_all(struct test_node *node);
 void node_check(struct test_node *node);
 
+// Of a key's type, expiry and value; 0 if it is missing or has expired.
+uint64_t node_digest(struct test_node *node, struct bytes name);
 // Fails unless each key of the follower is the primary's. Returns how many the follower lacks.
 size_t nodes_compare(struct test_node *primary, struct test_node *follower, bool allows_strays);

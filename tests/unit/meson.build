@@ -36,3 +36,6 @@ endforeach
 test('effects', executable('effects_test', 'effects_test.c', 'effects_fixture.c', 'write_generator.c',
                            dependencies: [effects, cmocka], build_by_default: false),
      suite: 'unit', timeout: 120)
+test('shortage', executable('shortage_test', 'shortage_test.c', 'effects_fixture.c', 'write_generator.c',
+                            dependencies: [effects, cmocka], build_by_default: false),
+     suite: 'unit', timeout: 120)
