@@ -90,6 +90,7 @@ static bool cluster_start(struct control *control, struct failure *failure)
     courier_start(cluster);
     enrolment_start(cluster);
     leader_start(cluster);
+    compactor_start(cluster);
     gatherer_start(cluster);
     return true;
 }
@@ -146,6 +147,7 @@ static void cluster_stop(struct control *control)
     etcd_destroy(cluster->etcd);
     surveys_stop(cluster);
     gatherer_stop(cluster);
+    compactor_stop(cluster);
     leader_stop(cluster);
     enrolment_stop(cluster);
     courier_stop(cluster);

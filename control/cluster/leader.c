@@ -19,7 +19,6 @@
 #define FIRST_REST_NS (5 * NS_PER_SECOND)
 #define LONGEST_REST_NS (60 * NS_PER_SECOND)
 #define MAX_RESTING 256
-#define COMPACTION_NS (60 * NS_PER_SECOND)
 
 // A node that is cut off from its peers, but not from etcd, must not be tried again and again.
 struct rest {
@@ -38,8 +37,6 @@ struct leader {
     int64_t replaced_revision; // of the map that the last write replaced; -1 for none
     int64_t restored_revision;
     uint64_t restored_ns;
-    int64_t old_revision; // etcd's, at `compacted_ns`
-    uint64_t compacted_ns;
     struct failure logged;
     struct rest rests[MAX_RESTING];
 };
@@ -196,27 +193,12 @@ static void plan(struct cluster *cluster, const struct cluster_state *state, uin
     roster_close(&roster);
 }
 
-// etcd keeps every old value until it is told not to, and stops taking writes at its quota.
-static void compact(struct cluster *cluster, uint64_t now_ns)
-{
-    struct leader *leader = cluster->leader;
-    if (now_ns - leader->compacted_ns < COMPACTION_NS ||
-        !cluster->control->settings->etcd_compaction)
-        return;
-    if (leader->old_revision != 0)
-        etcd_ask(cluster->etcd, "kv/compaction",
-                 json_pack("{s:I}", "revision", (json_int_t)leader->old_revision), ETCD_PATIENCE_MS,
-                 NULL, NULL);
-    leader->old_revision = cluster->mirror.snapshot.revision;
-    leader->compacted_ns = now_ns;
-}
-
 static void lead(struct cluster *cluster, const struct cluster_state *state)
 {
     struct leader *leader = cluster->leader;
     const struct snapshot *snapshot = &cluster->mirror.snapshot;
     uint64_t now_ns = clock_monotonic_ns();
-    compact(cluster, now_ns);
+    compactor_step(cluster);
     bool is_due = now_ns - leader->planned_ns > IDLE_PLAN_NS;
     bool has_news = snapshot->revision != leader->planned_revision &&
                     snapshot_revision_of(snapshot, KEY_MAP) != leader->replaced_revision;
@@ -244,7 +226,7 @@ void leader_step(struct cluster *cluster, const struct cluster_state *state)
         control_log(leads ? "leading the cluster" : "no longer leading the cluster");
         leader->leads = leads;
         leader->replaced_revision = -1;
-        leader->planned_revision = leader->old_revision = leader->restored_revision = 0;
+        leader->planned_revision = leader->restored_revision = 0;
         mirror_follow(&cluster->mirror, cluster_range(cluster, leads ? KEY_BOXES : KEY_STATE));
         return;
     }
@@ -264,6 +246,11 @@ void leader_step(struct cluster *cluster, const struct cluster_state *state)
                       cluster->lease.id);
         commit(cluster, transaction);
     }
+}
+
+bool leader_leads(const struct cluster *cluster)
+{
+    return cluster->leader->leads;
 }
 
 void leader_start(struct cluster *cluster)

@@ -8,7 +8,7 @@ planner = declare_dependency(
   link_with: static_library('planner', planner_sources, dependencies: planner_layers))
 
 cluster_sources = files(
-  'cluster.c', 'courier.c', 'enrolment.c', 'gather.c', 'leader.c', 'records.c', 'roster.c',
-  'status.c', 'survey.c', 'wishes.c',
+  'cluster.c', 'compaction.c', 'courier.c', 'enrolment.c', 'gather.c', 'leader.c', 'records.c',
+  'roster.c', 'status.c', 'survey.c', 'wishes.c',
 )
 cluster = declare_dependency(sources: cluster_sources, dependencies: [etcd, planner])

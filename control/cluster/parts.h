@@ -37,6 +37,7 @@ struct cluster {
     struct courier *courier;
     struct enrolment *enrolment;
     struct leader *leader;
+    struct compactor *compactor;
     struct gatherer *gatherer;
     LIST_HEAD(, survey) surveys;
 };
@@ -74,6 +75,13 @@ json_t *enrolment_last_words(const struct cluster *cluster);
 void leader_start(struct cluster *cluster);
 void leader_stop(struct cluster *cluster);
 void leader_step(struct cluster *cluster, const struct cluster_state *state);
+// If so, the mirror has the boxes' records too.
+bool leader_leads(const struct cluster *cluster);
+
+// compaction.c: the leader discards etcd's history.
+void compactor_start(struct cluster *cluster);
+void compactor_stop(struct cluster *cluster);
+void compactor_step(struct cluster *cluster);
 
 // gather.c
 void gatherer_start(struct cluster *cluster);

@@ -10,6 +10,7 @@
 
 #define RECORD_FORMAT 1
 #define KEY_ROOT "/shrike/"
+#define KEY_AFTER_ROOT "/shrike0"
 // In order. Every box follows state/, and the leader boxes/ too.
 #define KEY_BOXES "boxes/"
 #define KEY_KNOWN KEY_BOXES "known/"

@@ -1,4 +1,4 @@
-// The op "cluster-status".
+// The ops "cluster-status" and "cluster-glance".
 #include <stdarg.h>
 #include <stdlib.h>
 
@@ -135,6 +135,29 @@ static void reply_with_status(struct exchange *exchange, const struct snapshot *
                              is_settled(&roster), "copies_left", outlook->copies_left, "slots",
                              slots, "problems", problems, "boxes", boxes));
     roster_close(&roster);
+}
+
+// Answers from memory, since every box may be asked every few seconds. Only the leader has the
+// whole status there. Others give a health only if they know that it is not ok.
+void op_cluster_glance(struct exchange *exchange)
+{
+    const struct cluster *cluster = exchange->control->cluster;
+    if (cluster == NULL) {
+        exchange_reply(exchange, json_object());
+        return;
+    }
+    struct cluster_state state = {0};
+    struct failure failure;
+    bool is_known = cluster->mirror.is_current &&
+                    cluster_state_read(&state, &cluster->mirror.snapshot, &failure);
+    if (is_known && leader_leads(cluster)) {
+        reply_with_status(exchange, &cluster->mirror.snapshot, &state);
+        return;
+    }
+    bool is_degraded = state.leader == NULL || cluster->trouble.text[0] != '\0';
+    exchange_reply(exchange,
+                   json_pack("{s:s*, s:s?, s:I}", "health", is_degraded ? "degraded" : NULL,
+                             "leader", state.leader, "epoch", (json_int_t)cluster->own.epoch));
 }
 
 void op_cluster_status(struct exchange *exchange)

@@ -8,6 +8,7 @@
 #define CONTROL_OPS(X) \
     X("status", op_status) \
     X("cluster-status", op_cluster_status) \
+    X("cluster-glance", op_cluster_glance) \
     X("cluster-change", op_cluster_change) \
     X("config.get", op_config_get) \
     X("config.set", op_config_set) \

@@ -265,10 +265,11 @@ static void boxes_write(struct evbuffer *out, json_t *boxes, const char *role, c
 static void cluster_write(struct evbuffer *out, json_t *cluster)
 {
     const char *health = json_string_value(json_object_get(cluster, "health"));
-    if (health == NULL)
+    if (json_object_get(cluster, "epoch") == NULL)
         return;
-    gauge_write(out, "cluster_healthy", "Whether shrikectl cluster status finds nothing wrong.",
-                strcmp(health, "ok") == 0);
+    if (health != NULL)
+        gauge_write(out, "cluster_healthy", "Whether shrikectl cluster status finds nothing wrong.",
+                    strcmp(health, "ok") == 0);
     gauge_write(out, "cluster_has_leader", "Whether a control daemon leads.",
                 json_is_string(json_object_get(cluster, "leader")));
     gauge_write(out, "cluster_epoch", "The epoch of the latest map.",

@@ -67,7 +67,7 @@ static const struct route routes[] = {
 
     {"/health", CONTENT_JSON, .ops = {"counters"}, write_health},
     {"/metrics", "text/plain; version=0.0.4; charset=utf-8",
-     .ops = {"counters", "status", "insight.totals", "cluster-status"}, write_metrics},
+     .ops = {"counters", "status", "insight.totals", "cluster-glance"}, write_metrics},
     {"/api/status", CONTENT_JSON, .ops = {"status"}, write_reply},
     {"/api/counters", CONTENT_JSON, .ops = {"counters"}, write_reply},
     {"/api/insight", CONTENT_JSON, .ops = {"insight"}, write_insight},

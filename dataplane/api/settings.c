@@ -79,7 +79,8 @@ static const struct setting table[] = {
     {"etcd-password-file", &setting_text, FIELD(etcd_password_file), "FILE",
      .help = "The file with that user's password."},
     {"etcd-compaction", &setting_switch, FIELD(etcd_compaction), .initial = "yes",
-     .help = "While this box leads, it discards etcd's history once that is a minute old."},
+     .help =
+         "While this box leads, it discards etcd's old history, if etcd has only Shrike's keys."},
     {"cluster", &setting_label, FIELD(cluster), "NAME", .initial = "main",
      .help = "The cluster's name. Clusters with different names can share an etcd."},
     {"cluster-secret-file", &setting_text, FIELD(cluster_secret_file), "FILE",

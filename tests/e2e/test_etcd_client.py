@@ -6,6 +6,7 @@ import signal
 import socket
 import ssl
 import threading
+import urllib.error
 
 from etcd_cluster import Cluster, Etcd, encoded, free_port, states, status
 from harness import PATIENCE, run, wait_until
@@ -105,6 +106,30 @@ def test_a_leader_that_does_not_know_that_it_is_deposed_changes_nothing(tmp_path
         assert cluster.entries().get("state/map") == before
 
 
+def has_history(etcd):
+    try:
+        return bool(etcd.ask("kv/range", key=encoded("/"), revision=2))
+    except urllib.error.HTTPError as error:
+        assert b"compacted" in error.read()
+        return False
+
+
+def test_only_an_etcd_that_is_all_shrikes_is_compacted(tmp_path):
+    etcd = Etcd(tmp_path / "etcd")
+    with Cluster(tmp_path, etcd) as cluster:
+        cluster.callback(etcd.kill)
+        for _ in range(520):
+            etcd.put("/shrike/another/key", "value")
+        for foreign in "/registry/pod", "service":
+            etcd.put(foreign, "value")
+            with cluster.start("proxy") as box:
+                wait_until(lambda: "not compacting etcd" in box.daemon.log(), PATIENCE)
+            assert has_history(etcd)
+            etcd.ask("kv/deleterange", key=encoded(foreign))
+        cluster.start("proxy")
+        wait_until(lambda: not has_history(etcd), PATIENCE)
+
+
 def make_certificate(folder, name, *options):
     files = folder / f"{name}.crt", folder / f"{name}.key"
     run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
@@ -141,6 +166,7 @@ def test_tls_and_a_login_whose_token_is_lost(tmp_path):
         etcd.ask("auth/user/changepw", token, name="shrike", password="etcd's password")
         box.ctl("cluster", "copies", "1")
         assert status(box)["health"] == "ok"
+        assert "not compacting etcd, as this user may not" in box.daemon.log()
 
         for flags, cause in [((), "set etcd-user"),
                              (("--etcd-user", "x", "--etcd-password-file", password), "invalid"),
