@@ -49,8 +49,11 @@ static void set_quota(const struct server *server, unsigned number)
     // A node with no slots may be about to get some, and a limit of 0 would be none.
     uint64_t slots = MAX(server->tenants.quota_slots, 1);
     uint64_t share = memory / SLOT_COUNT * slots + howmany(memory % SLOT_COUNT * slots, SLOT_COUNT);
-    for (unsigned core = 0; core < server->core_count; core++)
-        keyspace_set_quota(&server->stores[core]->keyspaces[number], share);
+    for (unsigned core = 0; core < server->core_count; core++) {
+        struct keyspace *keyspace = &server->stores[core]->keyspaces[number];
+        keyspace->quota.slots = slots;
+        keyspace_set_quota(keyspace, share);
+    }
 }
 
 static void set_spec(struct server *server, unsigned number, const struct tenant_spec *spec)

@@ -9,6 +9,8 @@
 #include "replica/log.h"
 
 #define ERROR_CROSS_SLOT "CROSSSLOT Keys in request don't hash to the same slot"
+#define ERROR_NO_ROOM_TO_COPY \
+    "OOM the node has no room to replicate so large a write; send it in parts, or raise memory"
 #define ERROR_SIZE 160
 // No node's max-request is less.
 #define SURELY_TAKEN ((size_t)1 << 19)
@@ -206,7 +208,7 @@ static bool run_write(struct entrant *entrant)
         const struct slot_state *slot = &replica->slots[shard->touched[i]];
         if (slot->fed != 0)
             stores |= (store_set)1 << shard_of_slot(replica, shard->touched[i])->index;
-        copies = MAX(copies, slot->follower_count);
+        copies = MAX(copies, (size_t)__builtin_popcountll(slot->fed));
     }
     if (stores == 0)
         return call_execute(call, entrant->out);
@@ -223,7 +225,7 @@ static bool run_write(struct entrant *entrant)
             return delay(entrant, OBSTACLE_CROWDED);
         // A full store must still take deletions, whose records fit the pages that logs keep.
         if (is_exec || call->command->flags & COMMAND_GROWS)
-            return fail(entrant, ERROR_NO_MEMORY);
+            return fail(entrant, length > SURELY_TAKEN ? ERROR_NO_ROOM_TO_COPY : ERROR_NO_MEMORY);
     }
     promise(replica, stores,
             buffer_pages_for(room * copies) + MIN(shard->touched_count * copies, SHARD_MAX_FEEDS));

@@ -19,6 +19,7 @@ bool following_drop(struct shard *shard, struct slot_state *slot)
     }
     slot->contents = CONTENTS_WHOLE;
     slot->version = (struct version){0};
+    slot_set_held(shard, slot, false);
     return true;
 }
 
@@ -81,6 +82,7 @@ static enum record_outcome take_claim(struct shard *shard, struct slot_state *sl
                slot->version.reign == claim->last_reign && slot->version.position == position) {
         slot->standing = STANDING_LEVEL;
         slot->birth = claim->birth;
+        slot_set_held(shard, slot, true);
     } else if (claim->kind == CLAIM_REPLICA && slot->birth == claim->birth &&
                slot->version.position > position) {
         slot->is_ahead = true;
@@ -158,6 +160,7 @@ enum record_outcome following_take(struct shard *worker, const struct channel *c
         slot->contents = CONTENTS_PARTIAL;
         slot->standing = STANDING_COPYING;
         slot->birth = claim.birth;
+        slot_set_held(shard, slot, true);
     } else if (slot->standing == STANDING_COPYING) {
         slot->contents = CONTENTS_WHOLE;
         slot->standing = STANDING_LEVEL;

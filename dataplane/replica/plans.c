@@ -103,6 +103,7 @@ static bool begin_reign(struct shard *shard, struct slot_state *slot, const stru
         slot->serve_from_ns = MAX(slot->serve_from_ns, shard->role.core->now_ns + LEASE_NS);
     slot->birth = plan->birth;
     slot->reign = plan->epoch;
+    slot_set_held(shard, slot, true);
     return true;
 }
 

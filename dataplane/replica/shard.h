@@ -95,6 +95,7 @@ struct slot_state {
     uint8_t standing; // with `source`
     uint8_t follower_count;
     _Atomic bool is_copying; // for the report
+    bool is_held;            // it may have keys, and so has a share of each quota
     bool keeps_tail;         // there was another replica when it last followed
     bool is_ahead;           // of its new primary, perhaps
     uint8_t tail;            // that took its last record
@@ -327,6 +328,13 @@ static inline unsigned slot_number(const struct shard *shard, const struct slot_
 static inline bool slot_is_primary(const struct slot_state *slot)
 {
     return slot->phase == PHASE_LEADING || slot->phase == PHASE_YIELDING;
+}
+
+static inline void slot_set_held(struct shard *shard, struct slot_state *slot, bool is_held)
+{
+    struct counter *count = &shard->pages.store->held_slots;
+    counter_set(count, counter_read(count) + is_held - slot->is_held);
+    slot->is_held = is_held;
 }
 
 static inline bool plan_has_follower(const struct slot_plan *plan, uint16_t member)

@@ -42,6 +42,17 @@ size_t quota_used(const struct keyspace *keyspace)
     return used;
 }
 
+// A node gets a slot's keys before its map says so, and keeps them for a while after. The limit
+// follows the map, so it must stretch to those, or a move would evict keys.
+static size_t charged_bytes(const struct keyspace *keyspace)
+{
+    uint64_t held = 0;
+    for (unsigned i = 0; i < keyspace->store->sibling_count; i++)
+        held += counter_read(&keyspace->store->siblings[i]->held_slots);
+    size_t used = quota_used(keyspace);
+    return held > keyspace->quota.slots ? used * keyspace->quota.slots / held : used;
+}
+
 // Every store derives the same clock, so that their keys' heat can be compared.
 static uint64_t follow_clock(struct keyspace *keyspace)
 {
@@ -70,7 +81,7 @@ bool quota_review(struct keyspace *keyspace, size_t growth)
 {
     struct quota_share *quota = &keyspace->quota;
     uint64_t tick = follow_clock(keyspace);
-    size_t used = quota_used(keyspace) + growth;
+    size_t used = charged_bytes(keyspace) + growth;
     uint64_t left = quota->limit - MIN(used, quota->limit);
     quota->next_review = counter_read(&keyspace->account.allocated_bytes) +
                          MIN(left, tick) / keyspace->store->sibling_count;
@@ -119,7 +130,7 @@ static enum eviction shrink(struct keyspace *keyspace, size_t bytes, size_t grow
 
 bool quota_holds(struct keyspace *keyspace, size_t leaving)
 {
-    while (quota_used(keyspace) > keyspace->quota.limit + leaving) {
+    while (charged_bytes(keyspace) > keyspace->quota.limit + leaving) {
         if (keyspace->account.garbage == 0)
             return awaits_purge(keyspace);
         node_collect(&keyspace->store->arena, &keyspace->account, NODES_PER_SLICE);
@@ -139,7 +150,7 @@ bool quota_make_room(struct keyspace *keyspace, size_t growth, bool replaces, bo
     size_t extra = may_evict ? MIN(limit / 256, MOST_EXTRA_ROOM) : 0;
     // Far over a lowered quota, a write pays only for itself.
     size_t enough = counted_bytes(keyspace) - MIN(counted_bytes(keyspace), growth + extra + 1);
-    for (size_t wanted; (wanted = quota_used(keyspace) + growth + extra) > limit;) {
+    for (size_t wanted; (wanted = charged_bytes(keyspace) + growth + extra) > limit;) {
         if (!may_evict && keyspace->account.garbage == 0)
             return false;
         if (may_evict && counted_bytes(keyspace) <= enough)
@@ -163,7 +174,7 @@ static bool is_spared(const struct keyspace *keyspace, size_t used)
 
 static bool is_over(const struct keyspace *keyspace, size_t *excess)
 {
-    size_t used = quota_used(keyspace);
+    size_t used = charged_bytes(keyspace);
     *excess = used - keyspace->quota.limit;
     return keyspace->quota.limit != 0 && used > keyspace->quota.limit && !is_spared(keyspace, used);
 }

@@ -24,6 +24,7 @@ struct keyspace_totals {
 // A keyspace's part in its tenant's quota for the node: see quota.h.
 struct quota_share {
     uint64_t limit;         // 0 for none
+    unsigned slots;         // in a cluster, `limit` is the share of so many
     uint64_t next_review;   // of the account's allocated_bytes
     unsigned heat_clock;    // ticks 16 times while a quota's worth is written
     struct counter coldest; // 1 + the heat of the last key offered for eviction; 0 before any
@@ -80,6 +81,7 @@ struct store {
     unsigned sibling_count;
     unsigned limited_count; // keyspaces with a quota
     unsigned trimmed_tenant;
+    struct counter held_slots; // in a cluster: those that may have keys here
     // A bit for each tenant that may be over its quota. Siblings set them too.
     _Alignas(CACHE_LINE) _Atomic uint64_t unsettled[TENANT_MAX_COUNT / 64];
 

@@ -11,6 +11,7 @@ import redis
 
 from etcd_cluster import Cluster, Etcd, slots, states, status, wait_healthy
 from harness import PATIENCE, ROOT, wait_until
+from monitored import Site
 
 KEYS = {f"key:{i}".encode(): str(i).encode() for i in range(500)}
 
@@ -119,6 +120,25 @@ def test_daemons_come_and_go_and_etcd_loses_its_state(cluster, etcd, tmp_path):
     etcd.kill()
     assert "traffic goes on" in refusal(a, "status")
     assert_keys(proxy, **login)
+
+
+def test_moves_evict_nothing_of_a_tenant_within_its_quota_and_scrapes_spare_etcd(cluster, etcd):
+    a, b, proxy = cluster.form("a", "b", "proxy")
+    a.ctl("tenant", "add", "feed", "--password-file", "-", "--memory", "4mb", input="its password")
+    wait_healthy(a)
+    client = proxy.client(username="feed", password="its password")
+    client.mset({f"key:{i}": bytes(1000) for i in range(3000)})
+    a.ctl("cluster", "copies", "1")
+    assert client.dbsize() == 3000
+    a.ctl("cluster", "drain", "b")
+    assert client.dbsize() == 3000
+
+    leader = cluster.boxes[status(a)["leader"]]
+    other = a if leader is not a else b
+    assert Site(leader).metrics()["shrike_cluster_healthy"] == 1
+    assert Site(other).metrics()["shrike_cluster_has_leader"] == 1
+    etcd.kill()
+    wait_until(lambda: Site(other).metrics().get("shrike_cluster_healthy") == 0, PATIENCE)
 
 
 def test_a_name_passes_to_another_box_only_when_the_first_is_given_up(cluster):
