@@ -206,5 +206,5 @@ class Cluster:
                 return False
             return bool(status.get("health") == "ok" and status["settled"])
 
-        if not wait_for(is_settled):
+        if not wait_for(is_settled, pause=0.1):
             raise ClusterError(f"the cluster did not settle: {self.status()}")

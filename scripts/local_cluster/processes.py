@@ -22,12 +22,13 @@ def run(*command: str, given: Optional[str] = None, may_fail: bool = False) -> s
     return done.stdout
 
 
-def wait_for(condition: Callable[[], bool], seconds: float = PATIENCE_SECONDS) -> bool:
+def wait_for(condition: Callable[[], bool], seconds: float = PATIENCE_SECONDS,
+             pause: float = 0.01) -> bool:
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:
             return False
-        time.sleep(0.01)
+        time.sleep(pause)
     return True
 
 

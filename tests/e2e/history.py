@@ -13,6 +13,7 @@ from wire import Error, encode, read_reply
 
 PATIENCE = 60
 PIPELINE = 4
+PAUSE = 0.01
 
 
 class Link:
@@ -55,7 +56,23 @@ class Timeline:
     key: str
     sent: int = 0
     acknowledged: list = field(default_factory=list)
+    refused: set = field(default_factory=set)  # the proxy said that these had no effect
     longest_read: list = field(default_factory=list)
+    is_written: bool = True
+    is_read: bool = True
+
+    def judge(self, ids, acknowledged, earlier):
+        """What is wrong with a read, given what was acknowledged and read before it was sent."""
+        known = set(acknowledged)
+        if len(set(ids)) < len(ids) or max(ids) > self.sent:
+            return "has an ID twice, or one never sent"
+        if self.refused.intersection(ids):
+            return "has an ID that was refused"
+        if [id for id in ids if id in known] != acknowledged:
+            return f"is out of order, or lacks {sorted(known - set(ids))[:5]}"
+        if ids[:len(earlier)] != earlier:
+            return "went back in time"
+        return None
 
 
 class History:
@@ -104,22 +121,26 @@ class History:
     def await_progress(self):
         """Returns once every list that exists has taken a write that was sent after this call."""
         deadline = time.monotonic() + PATIENCE
-        for timeline, sent in [(timeline, timeline.sent) for timeline in self.timelines]:
+        for timeline, sent in [(timeline, timeline.sent) for timeline in self.timelines
+                               if timeline.is_written]:
             while timeline.acknowledged[-1] <= sent and timeline.key not in self.lost:
                 assert time.monotonic() < deadline, f"{timeline.key} is stuck: {self.errors[-3:]}"
                 time.sleep(0.005)
 
     def _write(self, group, first_endpoint):
         link = Link(self.endpoints, first_endpoint)
-        while not self._stop.wait(0.005):
+        while not self._stop.wait(PAUSE):
+            written = [timeline for timeline in group if timeline.is_written]
             appends = [(timeline, timeline.sent + 1 + i)
-                       for timeline in group for i in range(PIPELINE)]
-            for timeline in group:
+                       for timeline in written for i in range(PIPELINE)]
+            for timeline in written:
                 timeline.sent += PIPELINE
             replies = link.pipeline([["rpushx", timeline.key, id] for timeline, id in appends])
             for (timeline, id), reply in zip(appends, replies):
                 if isinstance(reply, Error):
                     self.errors.append(reply)
+                    if reply.startswith("TRYAGAIN"):
+                        timeline.refused.add(id)
                 elif reply == 0:
                     self._note_absent(timeline)
                 else:
@@ -129,9 +150,10 @@ class History:
     def _read(self, first_endpoint):
         link = Link(self.endpoints, first_endpoint)
         for timeline in itertools.cycle(self.timelines):
-            if self._stop.wait(0.005):
+            if self._stop.wait(PAUSE if timeline.is_read else 0):
                 break
-            self._check(link, timeline)
+            if timeline.is_read:
+                self._check(link, timeline)
         link.close()
 
     def _note_absent(self, timeline):
@@ -145,16 +167,11 @@ class History:
         if isinstance(reply, Error):
             self.errors.append(reply)
             return False
-        ids, known = list(map(int, reply)), set(acknowledged)
+        ids = list(map(int, reply))
         if not ids:
             self._note_absent(timeline)
-        elif len(set(ids)) < len(ids) or max(ids) > timeline.sent:
-            self.violations.append(f"{timeline.key} has an ID twice, or one never sent")
-        elif [id for id in ids if id in known] != acknowledged:
-            missing = sorted(known - set(ids))[:5]
-            self.violations.append(f"{timeline.key} is out of order, or lacks {missing}")
-        elif ids[:len(earlier)] != earlier:
-            self.violations.append(f"a read of {timeline.key} went back in time")
+        elif fault := timeline.judge(ids, acknowledged, earlier):
+            self.violations.append(f"{timeline.key} {fault}")
         elif len(ids) > len(timeline.longest_read):
             timeline.longest_read = ids
         return True

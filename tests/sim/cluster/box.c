@@ -47,7 +47,11 @@ void box_crash(struct box *box, bool resets)
 {
     for (unsigned i = 0; i < box->settings.cores.count; i++)
         store_check(box->engine->server.stores[i]);
-    wire_unplug(box->wire, box->host, resets);
+    wire_sever(box->wire, box->host, resets);
+    // Nobody hears this, and it leaves only the buffers that have leaked.
+    for (unsigned i = 0; i < box->settings.cores.count; i++)
+        engine_end(box->engine, i);
+    wire_unplug(box->wire, box->host);
     engine_destroy(box->engine);
     if (box->is_proxy)
         proxy_destroy(box->proxy);

@@ -164,7 +164,8 @@ static void run_seed(uint64_t seed, bool is_traced)
 
     for (unsigned host = 0; host < BOX_COUNT; host++)
         box_crash(&simulation->boxes[host], false);
-    wire_unplug(&simulation->wire, CLIENT_HOST, false);
+    wire_sever(&simulation->wire, CLIENT_HOST, false);
+    wire_unplug(&simulation->wire, CLIENT_HOST);
     control_stop(&simulation->control);
     free(simulation);
 }

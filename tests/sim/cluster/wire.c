@@ -301,7 +301,7 @@ void wire_plug(struct wire *wire, unsigned host, unsigned core_count)
             (struct wire_port){.transport.ops = &ops, .wire = wire, .host = host};
 }
 
-void wire_unplug(struct wire *wire, unsigned host, bool resets)
+void wire_sever(struct wire *wire, unsigned host, bool resets)
 {
     for (unsigned i = 0; i < wire->core_counts[host]; i++) {
         struct wire_end *end;
@@ -316,8 +316,13 @@ void wire_unplug(struct wire *wire, unsigned host, bool resets)
                 post(wire, end->peer, SEGMENT_RESET, 0);
             part(end);
         }
-        wire_flush(&wire->ports[host][i].transport, 0);
     }
+}
+
+void wire_unplug(struct wire *wire, unsigned host)
+{
+    for (unsigned i = 0; i < wire->core_counts[host]; i++)
+        wire_flush(&wire->ports[host][i].transport, 0);
     wire->core_counts[host] = 0;
 }
 

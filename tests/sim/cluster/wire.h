@@ -31,7 +31,9 @@ struct wire {
 union endpoint wire_endpoint(unsigned host);
 
 void wire_plug(struct wire *wire, unsigned host, unsigned core_count);
-// Its streams vanish, with no callback. If `resets`, their peers are told, as a kernel would.
-void wire_unplug(struct wire *wire, unsigned host, bool resets);
+// Its streams break, with no callback. If `resets`, their peers are told, as a kernel would.
+void wire_sever(struct wire *wire, unsigned host, bool resets);
+// Frees the connections, once they are severed.
+void wire_unplug(struct wire *wire, unsigned host);
 // Breaks about one in `odds` of a host's connections, at both ends.
 void wire_reset_some(struct wire *wire, unsigned host, unsigned odds);
