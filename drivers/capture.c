@@ -62,7 +62,8 @@ static const u_char *frame_flatten(const struct rte_mbuf *frame, struct pcap_pkt
         return data;
     memmove(scratch + ADDRESSES_SIZE + sizeof(tag), data + ADDRESSES_SIZE, length - ADDRESSES_SIZE);
     memmove(scratch, data, ADDRESSES_SIZE);
-    store_u32(scratch + ADDRESSES_SIZE, htonl(RTE_ETHER_TYPE_VLAN << 16 | frame->vlan_tci));
+    store_u32(scratch + ADDRESSES_SIZE,
+              htonl((uint32_t)RTE_ETHER_TYPE_VLAN << 16 | frame->vlan_tci));
     sizes->caplen += sizeof(tag);
     sizes->len += sizeof(tag);
     return scratch;
