@@ -1,12 +1,9 @@
-inih = dependency('inih')
-
+api_sources = files(
+  'address.c', 'cluster_encoding.c', 'config_text.c', 'message.c', 'node_report.c', 'runtime.c',
+  'setting_types.c', 'settings.c', 'settings_cluster.c', 'settings_files.c', 'settings_help.c',
+  'settings_http.c', 'settings_load.c', 'slot.c', 'summary.c', 'tenant_fields.c', 'uniques.c',
+)
+api_layers = [base, dependency('inih'), jansson, sodium, xxhash]
 api = declare_dependency(
-  dependencies: [base, inih, jansson, sodium, libm],
-  link_with: static_library('api',
-    files('address.c', 'setting_types.c', 'settings.c', 'settings_cluster.c',
-          'settings_files.c', 'settings_help.c', 'settings_http.c',
-          'settings_load.c', 'slot.c',
-          'cluster_encoding.c', 'node_report.c',
-          'summary.c', 'uniques.c',
-          'config_text.c', 'tenant_fields.c', 'message.c', 'runtime.c'),
-    dependencies: [base, inih, jansson, sodium, libm, xxhash]))
+  dependencies: api_layers,
+  link_with: static_library('api', api_sources, dependencies: api_layers))

@@ -1,5 +1,7 @@
+resp_sources = files(
+  'id_text.c', 'inline_request.c', 'real.c', 'reply.c', 'reply_reader.c', 'request.c',
+)
+resp_layers = [base]
 resp = declare_dependency(
-  dependencies: base,
-  link_with: static_library('resp',
-    files('id_text.c', 'inline_request.c', 'real.c', 'reply.c', 'reply_reader.c', 'request.c'),
-    dependencies: base))
+  dependencies: resp_layers,
+  link_with: static_library('resp', resp_sources, dependencies: resp_layers))

@@ -7,7 +7,7 @@ workloads = declare_dependency(
 programs += {'shrike-gen': {
   'sources': files('load.c', 'load_datagrams.c', 'load_replies.c', 'load_streams.c', 'main.c',
                    'options.c', 'pcap_writer.c', 'report.c', 'responder.c'),
-  'dependencies': [workloads, drivers, dependency('jansson'), dependency('libpcap')],
+  'dependencies': [workloads, drivers, jansson, pcap],
 }}
 
 planner_model = declare_dependency(
