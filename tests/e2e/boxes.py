@@ -6,10 +6,8 @@ import itertools
 import tempfile
 from pathlib import Path
 
-from cluster_maps import ALL_SLOTS, SLOT_COUNT, Maps, member_of
+from cluster_maps import ALL_SLOTS, SLOT_COUNT, Maps, cluster_flags, member_of
 from harness import Node
-
-SECRET = b"a secret of the test's own"
 
 xxh3 = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
 xxh3.restype, xxh3.argtypes = ctypes.c_uint64, [ctypes.c_char_p, ctypes.c_size_t]
@@ -24,13 +22,11 @@ class Boxes(contextlib.ExitStack):
     def __init__(self):
         super().__init__()
         self.nodes, self.proxies, self.maps = [], [], Maps()
-        self._secret = Path(self.enter_context(tempfile.TemporaryDirectory())) / "secret"
-        self._secret.write_bytes(SECRET)
+        self._flags = cluster_flags(Path(self.enter_context(tempfile.TemporaryDirectory())))
 
     def _start(self, boxes, *flags, transport="listen", memory="128mb", **options):
         boxes.append(self.enter_context(Node(
-            "--etcd", "127.0.0.1:1", "--cluster-secret-file", self._secret, *flags,
-            transport=transport, memory=memory, **options)))
+            *self._flags, *flags, transport=transport, memory=memory, **options)))
         return boxes[-1]
 
     def start_node(self, *flags, **options):

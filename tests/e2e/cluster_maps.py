@@ -18,6 +18,7 @@ import ipaddress
 
 from harness import wait_until
 
+SECRET = b"a secret of the test's own"
 SLOT_COUNT = 16384
 ALL_SLOTS = range(SLOT_COUNT)
 NOT_PRIMARY, WAITING, COPYING, SETTLED = range(4)
@@ -30,7 +31,7 @@ Report = collections.namedtuple("Report", "epoch progress silent_ms")
 def cluster_flags(folder, etcd="127.0.0.1:1"):
     """What a box needs to be in a cluster. Only daemons connect to etcd."""
     secret = folder / "cluster-secret"
-    secret.write_text("a secret of the test's own\n")
+    secret.write_bytes(SECRET + b"\n")
     return ["--etcd", etcd, "--cluster-secret-file", secret]
 
 

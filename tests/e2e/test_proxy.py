@@ -9,7 +9,8 @@ import time
 import pytest
 
 import test_clients
-from boxes import SECRET, Boxes, key_in
+from boxes import Boxes, key_in
+from cluster_maps import SECRET
 from differential import FAMILIES, server
 from differential.draw import Draw, flatten
 from differential.replies import Connection

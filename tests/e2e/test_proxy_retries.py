@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from boxes import SECRET, Boxes, key_in
-from cluster_maps import Member
+from boxes import Boxes, key_in
+from cluster_maps import SECRET, Member
 from harness import wait_until
 from scripted_node import BEHIND, NOT_HERE, OK, ScriptedNode, bulk
 from test_network import AF_PACKET, FAR, NEAR, cable  # noqa: F401
