@@ -1,6 +1,5 @@
 #include "drivers/capture.h"
 
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 

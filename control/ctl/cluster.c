@@ -1,5 +1,4 @@
 // shrikectl cluster: sends a wish to the daemon, and follows the cluster until it has settled.
-#include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
 

@@ -1,7 +1,5 @@
 #include "control/daemon/config_report.h"
 
-#include "api/message.h"
-
 enum effect {
     EFFECT_NONE,
     EFFECT_APPLIED,

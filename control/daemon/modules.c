@@ -1,5 +1,4 @@
 #include <stdarg.h>
-#include <stdlib.h>
 
 #include "control/daemon/control.h"
 

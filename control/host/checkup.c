@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <stdarg.h>
-#include <sys/param.h>
 
 #include "api/json_field.h"
 #include "api/message.h"

@@ -16,11 +16,9 @@ extern const struct command_family keyspace_commands;
 extern const struct command_family string_commands;
 extern const struct command_family counter_commands;
 extern const struct command_family substring_commands;
-
 extern const struct command_family list_commands;
 extern const struct command_family timeline_commands;
 extern const struct command_family transaction_commands;
-
 extern const struct command_family btree_commands;
 extern const struct command_family hash_commands;
 extern const struct command_family set_commands;

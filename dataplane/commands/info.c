@@ -1,6 +1,5 @@
 // INFO. A field that Redis also has goes by Redis's name.
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/resource.h>
@@ -14,19 +13,10 @@
 
 #define MAX_TRANSPORT_COUNTERS 256
 
-static void add_number(struct text *text, const char *name, uint64_t value)
-{
-    char digits[DECIMAL_ROOM];
-    text_append(text, bytes_of_text(name));
-    text_append(text, BYTES(":"));
-    text_append(text, (struct bytes){digits, decimal_format(digits, (int64_t)value)});
-    text_append(text, BYTES("\r\n"));
-}
-
 static void add_size(struct text *text, const char *name, uint64_t bytes)
 {
     unsigned power = MIN((63 - __builtin_clzll(bytes | 1)) / 10, 4);
-    add_number(text, name, bytes);
+    text_add_field(text, name, bytes);
     text_add(text, "%s_human:%.*f%c\r\n", name, power > 0 ? 2 : 0,
              (double)bytes / (double)(UINT64_C(1) << 10 * power), "BKMGT"[power]);
 }
@@ -37,21 +27,21 @@ static void add_server(struct text *text, const struct call *call)
     uint64_t uptime = MAX(call->now_ms - server->started_ms, 0) / 1000;
     text_add(text, "redis_version:" REDIS_VERSION "\r\nshrike_version:" SHRIKE_VERSION "\r\n"
                    "redis_mode:standalone\r\n");
-    add_number(text, "arch_bits", 8 * sizeof(void *));
+    text_add_field(text, "arch_bits", 8 * sizeof(void *));
     text_add(text, "multiplexing_api:%s\r\n", call->core->transport->ops->name);
-    add_number(text, "workers", server->core_count);
-    add_number(text, "process_id", getpid());
-    add_number(text, "tcp_port", endpoint_port(&session_labels(call->session)->local));
-    add_number(text, "server_time_usec", clock_read_ns(CLOCK_REALTIME) / NS_PER_US);
-    add_number(text, "uptime_in_seconds", uptime);
-    add_number(text, "uptime_in_days", uptime / 86400);
+    text_add_field(text, "workers", server->core_count);
+    text_add_field(text, "process_id", getpid());
+    text_add_field(text, "tcp_port", endpoint_port(&session_labels(call->session)->local));
+    text_add_field(text, "server_time_usec", clock_read_ns(CLOCK_REALTIME) / NS_PER_US);
+    text_add_field(text, "uptime_in_seconds", uptime);
+    text_add_field(text, "uptime_in_days", uptime / 86400);
 }
 
 static void add_clients(struct text *text, const struct call *call)
 {
-    add_number(text, "connected_clients", call->server->session_count);
-    add_number(text, "maxclients", call->server->settings->max_clients);
-    add_number(text, "blocked_clients", 0);
+    text_add_field(text, "connected_clients", call->server->session_count);
+    text_add_field(text, "maxclients", call->server->settings->max_clients);
+    text_add_field(text, "blocked_clients", 0);
 }
 
 static uint64_t status_bytes(const char *status, const char *label)
@@ -97,7 +87,7 @@ static void add_memory(struct text *text, const struct call *call)
     add_size(text, "maxmemory", server->settings->memory);
     add_policy(text, server);
     add_size(text, "arena_memory", capacity);
-    add_number(text, "mem_clients_normal", buffers);
+    text_add_field(text, "mem_clients_normal", buffers);
 }
 
 static void add_persistence(struct text *text, const struct call *call)
@@ -121,7 +111,7 @@ static void add_stats(struct text *text, const struct call *call)
 {
     const struct server *server = call->server;
 #define ADD_TOTAL(name) \
-    add_number(text, #name, statistic_total(server, offsetof(struct core_statistics, name)));
+    text_add_field(text, #name, statistic_total(server, offsetof(struct core_statistics, name)));
     CORE_STATISTICS(ADD_TOTAL)
 #undef ADD_TOTAL
 
@@ -131,11 +121,11 @@ static void add_stats(struct text *text, const struct call *call)
         uint64_t slice_us = counter_read(&server->cores[core].longest_slice_us);
         longest_slice_us = MAX(longest_slice_us, slice_us);
     }
-    add_number(text, "expired_keys", totals.expired - server->totals_at_reset.expired);
-    add_number(text, "evicted_keys", totals.evicted - server->totals_at_reset.evicted);
-    add_number(text, "keyspace_hits", totals.hits - server->totals_at_reset.hits);
-    add_number(text, "keyspace_misses", totals.misses - server->totals_at_reset.misses);
-    add_number(text, "longest_slice_us", longest_slice_us);
+    text_add_field(text, "expired_keys", totals.expired - server->totals_at_reset.expired);
+    text_add_field(text, "evicted_keys", totals.evicted - server->totals_at_reset.evicted);
+    text_add_field(text, "keyspace_hits", totals.hits - server->totals_at_reset.hits);
+    text_add_field(text, "keyspace_misses", totals.misses - server->totals_at_reset.misses);
+    text_add_field(text, "longest_slice_us", longest_slice_us);
 }
 
 static void add_replication(struct text *text, const struct call *call)
@@ -181,13 +171,13 @@ static void add_network(struct text *text, const struct call *call)
         transport->ops->counters(transport, add_up_counter, &totals);
     }
     for (size_t i = 0; i < totals.count; i++)
-        add_number(text, totals.names[i], totals.values[i]);
+        text_add_field(text, totals.names[i], totals.values[i]);
 }
 
 static void add_cluster(struct text *text, const struct call *call)
 {
     (void)call;
-    add_number(text, "cluster_enabled", 0);
+    text_add_field(text, "cluster_enabled", 0);
 }
 
 static void add_keyspace(struct text *text, const struct call *call)
@@ -204,9 +194,9 @@ static void add_keyspace(struct text *text, const struct call *call)
 static void add_own_clients(struct text *text, const struct call *call)
 {
     uint64_t limit = call_tenant(call)->spec.connections;
-    add_number(text, "connected_clients", call_tenant(call)->connections);
-    add_number(text, "maxclients", limit != 0 ? limit : call->server->settings->max_clients);
-    add_number(text, "blocked_clients", 0);
+    text_add_field(text, "connected_clients", call_tenant(call)->connections);
+    text_add_field(text, "maxclients", limit != 0 ? limit : call->server->settings->max_clients);
+    text_add_field(text, "blocked_clients", 0);
 }
 
 static void add_own_memory(struct text *text, const struct call *call)
@@ -220,15 +210,15 @@ static void add_own_memory(struct text *text, const struct call *call)
 static void add_own_stats(struct text *text, const struct call *call)
 {
     struct tenant_usage usage = tenant_usage(call->server, call->session->tenant);
-    add_number(text, "total_connections_received", usage.logins);
-    add_number(text, "rejected_connections", usage.refused_logins);
-    add_number(text, "expired_keys", usage.expired);
-    add_number(text, "evicted_keys", usage.evicted);
-    add_number(text, "keyspace_hits", usage.hits);
-    add_number(text, "keyspace_misses", usage.misses);
-    add_number(text, "rate_limit", call_tenant(call)->rate);
-    add_number(text, "throttled_commands", usage.throttled);
-    add_number(text, "refused_commands", usage.refused);
+    text_add_field(text, "total_connections_received", usage.logins);
+    text_add_field(text, "rejected_connections", usage.refused_logins);
+    text_add_field(text, "expired_keys", usage.expired);
+    text_add_field(text, "evicted_keys", usage.evicted);
+    text_add_field(text, "keyspace_hits", usage.hits);
+    text_add_field(text, "keyspace_misses", usage.misses);
+    text_add_field(text, "rate_limit", call_tenant(call)->rate);
+    text_add_field(text, "throttled_commands", usage.throttled);
+    text_add_field(text, "refused_commands", usage.refused);
 }
 
 typedef void section_writer(struct text *text, const struct call *call);

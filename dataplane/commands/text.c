@@ -4,6 +4,8 @@
 #include <stdarg.h>
 #include <sys/param.h>
 
+#include "base/decimal.h"
+
 void text_add(struct text *text, const char *format, ...)
 {
     size_t room = text->capacity - text->length;
@@ -19,6 +21,15 @@ void text_append(struct text *text, struct bytes bytes)
     size_t length = MIN(bytes.length, text->capacity - text->length - 1);
     *(char *)mempcpy(text->data + text->length, bytes.data, length) = '\0';
     text->length += length;
+}
+
+void text_add_field(struct text *text, const char *name, uint64_t value)
+{
+    char digits[DECIMAL_ROOM];
+    text_append(text, bytes_of_text(name));
+    text_append(text, BYTES(":"));
+    text_append(text, (struct bytes){digits, decimal_format(digits, (int64_t)value)});
+    text_append(text, BYTES("\r\n"));
 }
 
 void text_add_name(struct text *text, const struct command *command)

@@ -23,6 +23,8 @@ static inline struct bytes text_bytes(const struct text *text)
 void text_add(struct text *text, const char *format, ...) PRINTF_LIKE(2);
 // The same for bytes as they are, and much quicker.
 void text_append(struct text *text, struct bytes bytes);
+// A line of INFO.
+void text_add_field(struct text *text, const char *name, uint64_t value);
 // A command's name as a user types it: "CLIENT ID".
 void text_add_name(struct text *text, const struct command *command);
 

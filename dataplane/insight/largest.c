@@ -2,7 +2,6 @@
 
 #include <sys/param.h>
 
-#include "base/clock.h"
 #include "commands/keys.h"
 
 // Work is counted in entries, which take about 25 ns each since a bucket's are fetched together.

@@ -117,11 +117,6 @@ void replica_report(struct replica *replica, struct cluster_report *report)
     }
 }
 
-static void add_number(struct text *text, const char *name, uint64_t value)
-{
-    text_add(text, "%s:%" PRIu64 "\r\n", name, value);
-}
-
 static void describe_slots(const struct shard *shard, struct text *text)
 {
     unsigned led = 0;
@@ -135,17 +130,17 @@ static void describe_slots(const struct shard *shard, struct text *text)
         copying += slot->phase == PHASE_LEADING && slot->is_copying;
         followed += slot->source != 0 && slot->standing == STANDING_LEVEL;
     }
-    add_number(text, "repl_primary_slots", led);
-    add_number(text, "repl_served_slots", served);
-    add_number(text, "repl_copying_slots", copying);
-    add_number(text, "repl_replica_slots", followed);
+    text_add_field(text, "repl_primary_slots", led);
+    text_add_field(text, "repl_served_slots", served);
+    text_add_field(text, "repl_copying_slots", copying);
+    text_add_field(text, "repl_replica_slots", followed);
 }
 
 void report_describe(const void *context, struct text *text)
 {
     const struct replica *replica = context;
     const struct shard *shard = replica->shards[0];
-    add_number(text, "repl_map_epoch", shard->map_epoch);
+    text_add_field(text, "repl_map_epoch", shard->map_epoch);
     describe_slots(shard, text);
 
     uint64_t log_bytes = 0;
@@ -153,13 +148,13 @@ void report_describe(const void *context, struct text *text)
         FOR_EACH_FEED(index, replica->shards[i]->feeds_in_use)
         log_bytes += replica->shards[i]->feeds[index].log.length;
     }
-    add_number(text, "repl_log_bytes", log_bytes);
+    text_add_field(text, "repl_log_bytes", log_bytes);
 #define ADD_TOTAL(name)                                                  \
     {                                                                    \
         uint64_t total = 0;                                              \
         for (unsigned i = 0; i < replica->shard_count; i++)              \
             total += counter_read(&replica->shards[i]->statistics.name); \
-        add_number(text, #name, total);                                  \
+        text_add_field(text, #name, total);                              \
     }
     SHARD_STATISTICS(ADD_TOTAL)
 #undef ADD_TOTAL

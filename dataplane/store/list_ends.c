@@ -1,5 +1,4 @@
 // Pushing and trimming: the work of a timeline.
-#include <sys/param.h>
 
 #include "store/id_ends.h"
 #include "store/list.h"
