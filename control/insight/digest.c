@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "api/tenant_fields.h"
 #include "base/compiler.h"
 #include "control/common/allocate.h"
 
@@ -191,7 +192,7 @@ bool digest_absorb(struct digest *digest, struct bytes summary, const struct int
 {
     struct summary_record record;
     while (summary_read(&summary, &record)) {
-        if (record.tenant.length > TENANT_MAX_NAME)
+        if (!tenant_name_is_sound(record.tenant))
             return false;
         if (intake->skipped_kinds >> record.kind & 1 || record.kind > SUMMARY_LARGE_KEY ||
             (intake->tenant != NULL && !bytes_equal(record.tenant, bytes_of_text(intake->tenant))))
@@ -309,7 +310,8 @@ void digest_find_top_keys(struct digest *digest)
 const struct item *digest_client(const struct digest *digest, struct account *account,
                                  struct bytes address)
 {
-    struct item sought = {SUMMARY_CLIENT, account, .detail = BYTES(""), .clients = {{address}}};
+    struct item sought = {SUMMARY_CLIENT, account, .detail = BYTES(""),
+                          .clients = {{.address = address}}};
     struct item **found = tfind(&sought, &digest->item_tree, compare_identities);
     return found != NULL ? *found : NULL;
 }

@@ -71,10 +71,18 @@ static const struct setting fields[] = {
     {"generation", &setting_number, FIELD(generation), .most = INT64_MAX},
 };
 
+bool tenant_name_is_sound(struct bytes name)
+{
+    for (size_t i = 0; i < name.length; i++) {
+        if (name.data[i] == '\0' || strchr(NAME_CHARACTERS, name.data[i]) == NULL)
+            return false;
+    }
+    return name.length <= TENANT_MAX_NAME;
+}
+
 bool tenant_name_check(const char *name, struct failure *failure)
 {
-    size_t length = strlen(name);
-    if (length == 0 || length > TENANT_MAX_NAME || strspn(name, NAME_CHARACTERS) != length)
+    if (name[0] == '\0' || !tenant_name_is_sound(bytes_of_text(name)))
         return fail_with(failure,
                          "'%.80s' is not a tenant's name; use 1 to %d letters, digits, '.', '_' or "
                          "'-'",

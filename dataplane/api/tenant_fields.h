@@ -6,6 +6,8 @@
 #include "api/settings.h"
 #include "api/tenant.h"
 
+// For a name that came from another box. It may be empty, or `default`.
+bool tenant_name_is_sound(struct bytes name);
 bool tenant_name_check(const char *name, struct failure *failure);
 // For a tenant that came as bytes from another process.
 bool tenant_spec_check(const struct tenant_spec *spec, struct failure *failure);

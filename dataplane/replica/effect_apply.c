@@ -1,6 +1,7 @@
 // Steps run with the store's time at 0, when no key has expired: the primary says which keys exist.
 #include "replica/effect_apply.h"
 
+#include "api/tenant_fields.h"
 #include "commands/collection_key.h"
 #include "commands/list_key.h"
 #include "replica/effect_build.h"
@@ -263,7 +264,7 @@ enum effect_outcome effects_apply(struct effects *effects, struct core *core,
         return EFFECT_MALFORMED;
     unsigned number = find_tenant(effects->server, &tenant);
     if (UNLIKELY(number == TENANT_NONE)) {
-        if (memchr(tenant.name.data, '\0', tenant.name.length) != NULL)
+        if (!tenant_name_is_sound(tenant.name))
             return EFFECT_MALFORMED;
         number =
             tenant_adopt(&effects->server->tenants, tenant.name, tenant.generation, core->now_ns);
