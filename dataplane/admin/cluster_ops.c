@@ -39,7 +39,7 @@ static void add_memory(json_t *reply, const struct server *server)
     uint64_t room = 0;
     for (unsigned core = 0; core < server->core_count; core++) {
         const struct arena *arena = &server->stores[core]->arena;
-        used += __atomic_load_n(&arena->used_bytes, __ATOMIC_RELAXED);
+        used += FIELD_PEEK(arena->used_bytes);
         room += arena_capacity(arena);
     }
     json_object_set_new(reply, "used", json_integer((json_int_t)used));

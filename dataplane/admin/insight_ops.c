@@ -14,9 +14,14 @@
 #define LOG_LEASE_MS 5000
 
 // Only this thread changes tenants, so it reads them freely.
+// A core may give a free number to a guest at any time, but only this thread takes a name away.
 static const char *name_tenant(const void *server, unsigned tenant)
 {
-    return ((const struct server *)server)->tenants.all[tenant].spec.name;
+    struct tenant_table *table = &((struct server *)server)->tenants;
+    lock_take(&table->lock);
+    bool is_free = table->all[tenant].spec.name[0] == '\0';
+    lock_release(&table->lock);
+    return is_free ? "" : table->all[tenant].spec.name;
 }
 
 static struct tenant_namer namer_of(const struct engine *engine)

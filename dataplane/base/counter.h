@@ -22,3 +22,8 @@ static inline void counter_add(struct counter *counter, uint64_t amount)
 {
     counter_set(counter, counter_read(counter) + amount);
 }
+
+// For a plain field that the holder of a lock changes, and that others glance at without the lock.
+// The holder reads it as any field.
+#define FIELD_PEEK(field) __atomic_load_n(&(field), memory_order_relaxed)
+#define FIELD_SHOW(field, value) __atomic_store_n(&(field), value, memory_order_relaxed)

@@ -120,7 +120,7 @@ struct tenant_usage tenant_usage(const struct server *server, unsigned number)
     add_totals(&totals, server, number);
     struct tenant_usage usage = {
         .memory = quota_used(first),
-        .memory_limit = __atomic_load_n(&first->quota.limit, __ATOMIC_RELAXED),
+        .memory_limit = FIELD_PEEK(first->quota.limit),
         .connections = number != TENANT_DEFAULT ? tenant->connections : default_connections(server),
         .hits = totals.hits,
         .misses = totals.misses,

@@ -41,7 +41,7 @@ struct tenant_table {
     struct lock lock;                   // no other is taken while it is held
     unsigned count;                     // without `default`
     uint16_t by_name[TENANT_MAX_COUNT]; // their numbers, in the order of their names
-    unsigned numbers_used;              // none from here on ever had a tenant
+    _Atomic unsigned numbers_used;      // none from here on ever had a tenant
     unsigned quota_slots;               // of SLOT_COUNT: this node's share of each quota
     _Atomic bool is_default_open;       // to a session that has given no password
     struct key_totals of_removed;

@@ -66,7 +66,14 @@ static void set_spec(struct server *server, unsigned number, const struct tenant
     }
     if (strcmp(tenant->spec.password_hash, spec->password_hash) != 0)
         server->passwords.of[number].epoch++;
-    tenant->spec = *spec;
+    // Sessions read the name and the generation with no lock. Those change only if there are none.
+    if (tenant->spec.generation != spec->generation || strcmp(tenant->spec.name, spec->name) != 0)
+        tenant->spec = *spec;
+    memcpy(tenant->spec.password_hash, spec->password_hash, sizeof(spec->password_hash));
+    tenant->spec.memory = spec->memory;
+    tenant->spec.rate = spec->rate;
+    tenant->spec.connections = spec->connections;
+    tenant->spec.read_only = spec->read_only;
     tenant->is_read_only = spec->read_only;
     set_quota(server, number);
 }

@@ -35,7 +35,8 @@ void census_leave(struct census *census, const struct key *key)
         return;
     }
     tally->voided--;
-    if (--keyspace->void_count == 0)
+    FIELD_SHOW(keyspace->void_count, keyspace->void_count - 1);
+    if (keyspace->void_count == 0)
         tenant_set_remove(&census->purged, keyspace->tenant);
 }
 
@@ -46,7 +47,7 @@ void census_reset(struct census *census, unsigned tenant)
             arena_return_page(&census->store->arena, census->pages[tenant][i]);
         census->pages[tenant][i] = NULL;
     }
-    census->store->keyspaces[tenant].void_count = 0;
+    FIELD_SHOW(census->store->keyspaces[tenant].void_count, 0);
     tenant_set_remove(&census->purged, tenant);
 }
 
@@ -110,7 +111,8 @@ void census_empty(struct census *census, unsigned tenant, unsigned slot)
     if (tally == NULL || tally->live == 0)
         return;
     CHECK(tally->voided == 0);
-    census->store->keyspaces[tenant].void_count += tally->live;
+    struct keyspace *keyspace = &census->store->keyspaces[tenant];
+    FIELD_SHOW(keyspace->void_count, keyspace->void_count + tally->live);
     tenant_set_add(&census->purged, tenant);
     *tally = (struct tally){.voided = tally->live, .generation = !tally->generation};
 }

@@ -171,7 +171,7 @@ void *arena_alloc(struct arena *arena, enum arena_family family, size_t size)
         arena->reserved_bytes -= class->size;
     }
 #endif
-    arena->used_bytes += class->size;
+    FIELD_SHOW(arena->used_bytes, arena->used_bytes + class->size);
     arena->allocated_bytes += class->size;
     counter_add(&arena->account->used_bytes, class->size);
     counter_add(&arena->account->allocated_bytes, class->size);
@@ -193,7 +193,7 @@ void arena_free(struct arena *arena, void *piece)
 
     *(uint16_t *)piece = page->hole;
     page->hole = offset % ARENA_PAGE_SIZE;
-    arena->used_bytes -= class->size;
+    FIELD_SHOW(arena->used_bytes, arena->used_bytes - class->size);
     counter_add(&arena->account->used_bytes, -(uint64_t) class->size);
     class->holes++;
 #ifdef __SANITIZE_ADDRESS__
@@ -221,7 +221,7 @@ void *arena_lend_page(struct arena *arena)
 
 void *arena_give_page(struct arena *arena)
 {
-    arena->given_page_count++;
+    FIELD_SHOW(arena->given_page_count, arena->given_page_count + 1);
     return arena_lend_page(arena);
 }
 

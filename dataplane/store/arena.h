@@ -152,7 +152,7 @@ void *arena_give_page(struct arena *arena);
 // What values and buffers can use.
 static inline uint64_t arena_capacity(const struct arena *arena)
 {
-    return (uint64_t)(arena->page_count - arena->first_page - arena->given_page_count) *
+    return (uint64_t)(arena->page_count - arena->first_page - FIELD_PEEK(arena->given_page_count)) *
            ARENA_PAGE_SIZE;
 }
 

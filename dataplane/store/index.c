@@ -61,7 +61,7 @@ static void start_empty(struct index *index, const struct segment *blank)
     index->version++;
     index->depth = 0;
     index->fullest = 0;
-    index->count = 0;
+    FIELD_SHOW(index->count, 0);
     index->segment_count = 0;
     index->pages = &index->first_page;
     index->first_page = index->routes;
@@ -252,7 +252,7 @@ void index_insert(struct index *index, uint64_t hash, const struct entry *entry)
     else if (UNLIKELY(index_segment(index, hash)->count >= SPLIT_AT))
         split(index, index_segment(index, hash));
     place(index, hash, entry);
-    index->count++;
+    FIELD_SHOW(index->count, index->count + 1);
 }
 
 // Finds an entry's slot without reading the entry. NULL if it has none.
@@ -297,7 +297,7 @@ void index_remove(struct index *index, uint64_t hash, const struct entry *entry)
     for (struct bucket *passed = index_home(index, hash); passed != bucket;
          passed = bucket_after(passed))
         passed->spilled--;
-    index->count--;
+    FIELD_SHOW(index->count, index->count - 1);
     index->version++;
 
     struct segment *segment = index_segment(index, hash);
@@ -355,7 +355,7 @@ size_t index_drain(struct index *index, uint64_t *position,
         count += list_bucket(index, bucket, entries + count);
         memset(bucket->tags, 0, sizeof(bucket->tags));
     }
-    index->count -= count;
+    FIELD_SHOW(index->count, index->count - count);
     if (segment->drained == INDEX_SEGMENT_BUCKETS) {
         *position = segment_end(segment);
         arena_free(index->arena, segment);

@@ -69,7 +69,7 @@ static uint64_t follow_clock(struct keyspace *keyspace)
 void keyspace_set_quota(struct keyspace *keyspace, uint64_t limit)
 {
     keyspace->store->limited_count += (limit != 0) - (keyspace->quota.limit != 0);
-    keyspace->quota.limit = limit;
+    FIELD_SHOW(keyspace->quota.limit, limit);
     keyspace->quota.next_review = 0;
     if (limit != 0) {
         follow_clock(keyspace);
@@ -111,7 +111,7 @@ static unsigned least_coldness(const struct keyspace *keyspace)
 static bool awaits_purge(const struct keyspace *keyspace)
 {
     for (unsigned i = 0; i < keyspace->store->sibling_count; i++) {
-        if (__atomic_load_n(&sibling(keyspace, i)->void_count, __ATOMIC_RELAXED) > 0)
+        if (FIELD_PEEK(sibling(keyspace, i)->void_count) > 0)
             return true;
     }
     return false;

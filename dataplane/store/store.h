@@ -157,7 +157,7 @@ static inline size_t keyspace_bytes(const struct keyspace *keyspace)
 // For a thread that does not hold the store.
 static inline size_t keyspace_peek_count(const struct keyspace *keyspace)
 {
-    return __atomic_load_n(&keyspace->index.count, __ATOMIC_RELAXED);
+    return FIELD_PEEK(keyspace->index.count);
 }
 
 static inline unsigned keyspace_heat_clock(const struct keyspace *keyspace)
