@@ -14,6 +14,14 @@ add_project_arguments(
   '-fno-tree-slp-vectorize',
   language: 'c')
 
+# Clang's sanitized build also serves the fuzzers, which need only a counter on each edge.
+can_fuzz = meson.get_compiler('c').get_id() == 'clang' and 'address' in get_option('b_sanitize')
+if can_fuzz
+  add_project_arguments('-fsanitize-coverage=inline-8bit-counters,pc-table',
+                        '-D__SANITIZE_ADDRESS__', # as GCC does
+                        language: 'c')
+endif
+
 includes = include_directories('.', 'dataplane')
 dpdk = dependency('libdpdk', include_type: 'system')
 threads = dependency('threads')
@@ -48,6 +56,9 @@ subdir('tests/bench')
 subdir('tests/unit')
 subdir('tests/e2e')
 subdir('tests/sim')
+if can_fuzz
+  subdir('tests/fuzz')
+endif
 
 executables = []
 foreach name, program : programs

@@ -1,5 +1,10 @@
 cmocka = dependency('cmocka')
 
+effects_fixture = declare_dependency(
+  dependencies: [effects, cmocka],
+  link_with: static_library('effects_fixture', 'effects_fixture.c', 'write_generator.c',
+                            dependencies: [effects, cmocka], build_by_default: false))
+
 # NAME is built from NAME_test.c.
 unit_tests = {
   'byte_queue': [base],
@@ -7,6 +12,7 @@ unit_tests = {
   'command_table': [commands],
   'decimal': [base],
   'real': [resp, libm],
+  'effects': [effects_fixture],
   'frame': [replica],
   'id_text': [resp],
   'reply_reader': [resp],
@@ -16,6 +22,7 @@ unit_tests = {
   'keyspaces': [store],
   'list': [store],
   'request': [resp],
+  'shortage': [effects_fixture],
   'store': [store],
 
   'config_edit': [api, config],
@@ -32,10 +39,3 @@ foreach name, layers : unit_tests
                         build_by_default: false),
        suite: 'unit', timeout: 120, workdir: meson.project_source_root())
 endforeach
-
-test('effects', executable('effects_test', 'effects_test.c', 'effects_fixture.c', 'write_generator.c',
-                           dependencies: [effects, cmocka], build_by_default: false),
-     suite: 'unit', timeout: 120)
-test('shortage', executable('shortage_test', 'shortage_test.c', 'effects_fixture.c', 'write_generator.c',
-                            dependencies: [effects, cmocka], build_by_default: false),
-     suite: 'unit', timeout: 120)

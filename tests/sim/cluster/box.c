@@ -11,11 +11,12 @@ void box_start(struct box *box)
 {
     struct settings *settings = &box->settings;
     settings_init(settings, 64 << 20);
-    settings->cores = (struct core_list){.count = 1 + world_one_in(3)};
+    settings->cores =
+        (struct core_list){.count = box->core_count > 0 ? box->core_count : 1U + world_one_in(3)};
     settings->role = box->is_proxy ? ROLE_PROXY : ROLE_NODE;
     settings->max_clients = 64;
     settings->max_request = 1 << 20;
-    settings->etcd.count = 1;
+    settings->etcd.count = !box->is_alone;
     settings->copy_rate = world_one_in(2) ? 0 : 8 << 20;
     snprintf(settings->cluster_secret, sizeof(settings->cluster_secret), "a simulated secret");
     box->frozen_until_ns = 0;
@@ -35,7 +36,7 @@ void box_start(struct box *box)
     if (box->is_proxy) {
         CHECK((box->proxy = proxy_create(settings, box->membership, &failure)) != NULL);
         proxy_attach(box->proxy, box->engine);
-    } else {
+    } else if (!box->is_alone) {
         CHECK((box->replica = replica_create(settings, box->membership)) != NULL);
         replica_attach(box->replica, box->engine);
     }

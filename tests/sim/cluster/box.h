@@ -11,6 +11,8 @@ struct box {
     struct wire *wire;
     unsigned host;
     bool is_proxy;
+    bool is_alone;       // in no cluster
+    unsigned core_count; // 0 leaves it to chance
     struct skew skew;
     uint64_t frozen_until_ns;
 

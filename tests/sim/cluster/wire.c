@@ -280,6 +280,11 @@ static void wire_endpoints(struct transport *transport, const struct stream *str
     *peer = wire_endpoint(((const struct wire_end *)stream)->peer_host);
 }
 
+static void wire_counters(UNUSED struct transport *transport, UNUSED counter_visitor *visit,
+                          UNUSED void *context)
+{
+}
+
 void wire_plug(struct wire *wire, unsigned host, unsigned core_count)
 {
     static const struct transport_ops ops = {
@@ -294,6 +299,7 @@ void wire_plug(struct wire *wire, unsigned host, unsigned core_count)
         .close = wire_close,
         .abort = wire_abort,
         .endpoints = wire_endpoints,
+        .counters = wire_counters,
     };
     wire->core_counts[host] = core_count;
     for (unsigned i = 0; i < core_count; i++)
