@@ -140,6 +140,33 @@ static void resume_after_restore(struct cluster *cluster, struct roster *roster,
     write_map(cluster, roster->next);
 }
 
+// A node that its peers did not hear is marked until it has slots again. Between its tries, nothing
+// else in etcd shows that it is in trouble. False if all marks are right.
+static bool mark_one(struct cluster *cluster, const struct roster *roster)
+{
+    struct box_load *loads = roster_count_loads(roster, roster->map);
+    const struct roster_box *wrong = NULL;
+    for (size_t i = 0; i < roster->box_count && wrong == NULL; i++) {
+        const struct roster_box *box = &roster->boxes[i];
+        bool is_unheard = box->is_live && box->wish == WISH_SERVE && loads[i].slots == 0 &&
+                          box->node != ROSTER_NO_NODE &&
+                          (box->is_unheard || roster->nodes[box->node].resting);
+        if (is_unheard != box->is_unheard)
+            wrong = box;
+    }
+    free(loads);
+    if (wrong == NULL)
+        return false;
+    struct full_key key = cluster_key(cluster, KEY_UNHEARD, wrong->name);
+    json_t *transaction = fenced_transaction(cluster);
+    if (wrong->is_unheard)
+        etcd_then_delete(transaction, etcd_range(key.text, NULL));
+    else
+        etcd_then_put(transaction, key.text, BYTES(""), cluster->lease.id);
+    commit(cluster, transaction);
+    return true;
+}
+
 // Deletes the record of one node that is not wanted, not running, and not in the map.
 static void forget_one(struct cluster *cluster, const struct roster *roster)
 {
@@ -187,7 +214,7 @@ static void plan(struct cluster *cluster, const struct cluster_state *state, uin
         note_deaths(leader, &roster, now_ns);
         if (roster.has_next)
             write_map(cluster, roster.next);
-        else
+        else if (!mark_one(cluster, &roster))
             forget_one(cluster, &roster);
     }
     roster_close(&roster);

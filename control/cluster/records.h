@@ -21,6 +21,7 @@
 #define KEY_MAP KEY_STATE "map"
 #define KEY_RESTORED KEY_STATE "restored"
 #define KEY_SHARED KEY_STATE "shared"
+#define KEY_UNHEARD KEY_STATE "unheard/"
 #define KEY_AFTER_STATE "state0"
 #define KEY_SUMMARIES "summaries/"
 

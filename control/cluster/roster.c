@@ -56,6 +56,12 @@ static void list_boxes(struct roster *roster, const struct snapshot *snapshot)
         box->wish = shared_wish(roster->shared, box->name);
         box->node = ROSTER_NO_NODE;
     }
+    for (struct snapshot_entry *entry = NULL;
+         (entry = snapshot_next(snapshot, KEY_UNHEARD, entry)) != NULL;) {
+        struct roster_box *box = roster_find(roster, entry->key + strlen(KEY_UNHEARD));
+        if (box != NULL)
+            box->is_unheard = true;
+    }
 }
 
 static uint32_t add_node(struct roster *roster, struct roster_box *box,

@@ -10,6 +10,7 @@ struct roster_box {
     const char *name;
     const struct box_record *record; // NULL if only the map or a wish names it
     bool is_live;                    // its daemon holds a lease
+    bool is_unheard;                 // the leader has marked it: see leader.c
     enum wish wish;
     uint32_t node; // in `input`: its latest dataplane
 };

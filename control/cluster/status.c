@@ -97,6 +97,11 @@ static json_t *describe_boxes(const struct roster *roster, json_t *problems)
                 problems,
                 "no map reaches %s, as its daemon is down or cut off; moves that need it wait",
                 box->name);
+        else if (box->is_unheard && box->wish == WISH_SERVE && loads[i].slots == 0)
+            add_problem(problems,
+                        "%s has no slots, as its peers did not hear it; it is tried again by "
+                        "itself, so check its link and its cluster secret",
+                        box->name);
     }
     free(loads);
     return boxes;

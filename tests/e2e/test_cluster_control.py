@@ -141,6 +141,19 @@ def test_moves_evict_nothing_of_a_tenant_within_its_quota_and_scrapes_spare_etcd
     wait_until(lambda: Site(other).metrics().get("shrike_cluster_healthy") == 0, PATIENCE)
 
 
+def test_a_node_that_its_peers_do_not_hear_is_a_problem_until_it_has_slots(cluster, tmp_path):
+    a, b = cluster.form("a", "b")
+    (tmp_path / "secret").write_text("not the secret of the others")
+    c = cluster.start("c", "--cluster-secret-file", tmp_path / "secret")
+    wait_until(lambda: "c" in states(a), PATIENCE)
+    a.ctl("cluster", "add", "c", "--no-wait")
+    wait_until(lambda: "c has no slots, as its peers" in str(status(b)["problems"]), PATIENCE)
+    assert slots(b) == {"a": 16384, "b": 16384}
+    c.stop()
+    cluster.start("c")
+    wait_until(lambda: "state/unheard/c" not in cluster.entries(), PATIENCE)
+
+
 def test_a_name_passes_to_another_box_only_when_the_first_is_given_up(cluster):
     a, = cluster.form("a")
     twin = cluster.start("twin", "--name", "a")
