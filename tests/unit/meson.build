@@ -8,30 +8,28 @@ effects_fixture = declare_dependency(
 # NAME is built from NAME_test.c.
 unit_tests = {
   'byte_queue': [base],
-
+  'capture': [drivers],
+  'collection': [store],
   'command_table': [commands],
+  'config_edit': [api, config],
   'decimal': [base],
-  'real': [resp, libm],
   'effects': [effects_fixture],
   'frame': [replica],
   'id_text': [resp],
-  'reply_reader': [resp],
-  'workload': [workloads],
-  'collection': [store],
   'id_unpack': [store],
+  'insight': [insight, ledger],
   'keyspaces': [store],
   'list': [store],
-  'request': [resp],
-  'shortage': [effects_fixture],
-  'store': [store],
-
-  'config_edit': [api, config],
   'message': [api],
-  'settings': [api],
   'planner': [planner_model],
-  'insight': [insight, ledger],
+  'real': [resp, libm],
+  'reply_reader': [resp],
+  'request': [resp],
+  'settings': [api],
+  'shortage': [effects_fixture],
   'socket_transport': [drivers],
-  'capture': [drivers],
+  'store': [store],
+  'workload': [workloads],
 }
 
 foreach name, layers : unit_tests
