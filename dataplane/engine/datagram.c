@@ -4,6 +4,7 @@
 #include "engine/client.h"
 #include "engine/gather.h"
 #include "engine/handover.h"
+#include "engine/observe.h"
 
 #define ID_SIZE 8
 
@@ -44,6 +45,7 @@ void datagram_gather(struct core *core)
     turn->datagram = &core->datagrams[core->datagrams_gathered++];
     turn->client->session.authenticated = core->server->tenants.is_default_open;
     struct bytes input = bytes_after(turn->datagram->payload, ID_SIZE);
+    observe_datagram(&turn->client->session, &turn->datagram->peer); // to prefetch by
 
     enum request_status status = REQUEST_READY;
     char error[REQUEST_ERROR_SIZE];

@@ -153,7 +153,9 @@ ALWAYS_INLINE void recorder_prefetch(const struct recorder *recorder, size_t ten
     __builtin_prefetch(&recorder->fine[fine * UNIQUES_FINE_SIZE + place]);
     __builtin_prefetch(tally_bucket(&interval->keys, key_hash ^ salt));
     __builtin_prefetch(tally_bucket(&interval->clients, sender_hash ^ salt));
-    __builtin_prefetch(tally_ways(&interval->clients, sender_hash ^ salt));
+    const char *ways = (const char *)tally_ways(&interval->clients, sender_hash ^ salt);
+    __builtin_prefetch(ways);
+    __builtin_prefetch(ways + CACHE_LINE);
 }
 
 // Comes before the request's keys. `requests` is 0 for all but one part of a divided command.
