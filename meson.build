@@ -15,8 +15,7 @@ add_project_arguments(
   language: 'c')
 
 # Clang's sanitized build also serves the fuzzers, which need only a counter on each edge.
-can_fuzz = meson.get_compiler('c').get_id() == 'clang' and 'address' in get_option('b_sanitize')
-if can_fuzz
+if meson.get_compiler('c').get_id() == 'clang' and 'address' in get_option('b_sanitize')
   add_project_arguments('-fsanitize-coverage=inline-8bit-counters,pc-table',
                         '-D__SANITIZE_ADDRESS__', # as GCC does
                         language: 'c')
@@ -56,9 +55,7 @@ subdir('tests/bench')
 subdir('tests/unit')
 subdir('tests/e2e')
 subdir('tests/sim')
-if can_fuzz
-  subdir('tests/fuzz')
-endif
+subdir('tests/fuzz')
 
 executables = []
 foreach name, program : programs

@@ -222,10 +222,10 @@ static void restore_node(void)
     rig_hang_up(&state.rig, &state.client);
 }
 
-void target_run(struct bytes whole)
+void target_run(struct bytes input)
 {
-    enum reader reader = input_byte(&whole) % READER_COUNT;
-    struct bytes input = bytes_isolate(whole);
+    enum reader reader = input_byte(&input) % READER_COUNT;
+    input = bytes_isolate(input);
     static void (*const readers[])(struct bytes input) = {
         [READ_STREAM] = read_stream,   [READ_MAP] = read_map,         [READ_REPORT] = read_report,
         [READ_TENANTS] = read_tenants, [READ_SUMMARY] = read_summary, [READ_CONFIG] = read_config};
