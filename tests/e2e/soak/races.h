@@ -15,9 +15,15 @@
 #include <rte_mbuf.h>
 
 // DPDK's reads these as volatile words.
-#define rte_ring_empty(ring)                                      \
-    (__atomic_load_n(&(ring)->prod.tail, memory_order_relaxed) == \
-     __atomic_load_n(&(ring)->cons.tail, memory_order_relaxed))
+#define rte_ring_count(ring) ring_count_atomically(ring)
+#define rte_ring_empty(ring) (ring_count_atomically(ring) == 0)
+
+static inline unsigned ring_count_atomically(const struct rte_ring *ring)
+{
+    uint32_t put = __atomic_load_n(&ring->prod.tail, memory_order_relaxed);
+    uint32_t taken = __atomic_load_n(&ring->cons.tail, memory_order_relaxed);
+    return RTE_MIN((put - taken) & ring->mask, ring->capacity);
+}
 
 // DPDK's is in a library that is not instrumented, so a shared frame's release would go unseen.
 #define rte_pktmbuf_free_bulk(frames, count)       \
