@@ -70,6 +70,7 @@ class Terminal:
 
 def test_a_locale_without_utf8_gets_escapes_and_ctrl_c_restores_the_terminal(node):
     with Terminal(node, "C") as terminal:
+        terminal.resize(24, 160)  # for the whole key in its column
         terminal.expect(AWKWARD_KEY_TEXT[:-1] + "\\xe6\\x97\\xa5")
         terminal.quit(b"\x03")
 
