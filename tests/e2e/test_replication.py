@@ -38,6 +38,7 @@ class Trio:
         self.peers = [Peer(boxes.start_node("--max-request", "4mb", cores=cores, memory="160mb"))
                       for cores in (2, 1, 3)]
         self.proxy = boxes.start_proxy()
+        self.plan(self.peers[0])  # a test may plan only the slots that it uses
 
     def plan(self, primary, replicas=(), slots=ALL_SLOTS, empty=False, **others):
         self.maps.set(slots, primary.member, [peer.member for peer in replicas], empty=empty,
