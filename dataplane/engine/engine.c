@@ -204,22 +204,22 @@ void engine_stop(struct engine *engine)
     }
 }
 
-// Every client and stream has ended, so whatever is still out has been lost.
-static void report_leaks(const struct core *core)
+void engine_report_leaks(const struct engine *engine)
 {
-    const struct chunk_pool *pool = &core->buffers.pool;
-    size_t count = pool->used_page_count + pool->used_small_count + core->shared->labels.used;
-    if (count > 0)
-        fprintf(stderr, "shrike: %zu client buffers leaked on core %u\n", count, core->index);
+    for (unsigned i = 0; i < engine->server.core_count; i++) {
+        const struct chunk_pool *pool = &engine->cores[i]->buffers.pool;
+        size_t count =
+            pool->used_page_count + pool->used_small_count + engine->server.cores[i].labels.used;
+        if (count > 0)
+            fprintf(stderr, "shrike: %zu client buffers leaked on core %u\n", count, i);
+    }
 }
 
 void engine_destroy(struct engine *engine)
 {
     if (engine == NULL)
         return;
-    for (unsigned i = 0; i < engine->server.core_count && engine->cores[i] != NULL; i++) {
-        report_leaks(engine->cores[i]);
+    for (unsigned i = 0; i < engine->server.core_count; i++)
         region_unmap(engine->cores[i], engine->core_region_size);
-    }
     region_unmap(engine, engine->shared_region_size);
 }

@@ -31,3 +31,5 @@ void engine_end(struct engine *engine, unsigned index);
 void engine_stop(struct engine *engine);
 // Streams that are still closing hold the engine's buffers, so destroy the transports first.
 void engine_destroy(struct engine *engine);
+// Once every core and transport has ended: names on standard error any buffers that are still out.
+void engine_report_leaks(const struct engine *engine);

@@ -148,6 +148,7 @@ static bool node_run(struct admin *admin, const struct tenant_list *tenants,
     engine_stop(engine);
     driver_join(driver);
     driver_destroy(driver);
+    engine_report_leaks(engine);
     engine_destroy(engine);
     role_destroy(admin);
     return was_stopped;

@@ -162,3 +162,4 @@ def test_closed_clients_that_keep_their_sockets_leave_room(start_node):
         connection = node.connect()
         connection.sendall(encode("QUIT"))
         assert read_to_end(connection) == b"+OK\r\n"
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)  # for the node's FIN
