@@ -21,6 +21,7 @@ struct stream {
     void *owner;                    // the handler's
     struct stream_handler *handler; // if set, it gets the callbacks in place of the transport's
     bool wants_drained;             // set by the handler, to be told when `out` shrinks
+    bool is_behind;                 // set by the handler: see `stride`
 };
 
 // Links between boxes, which have their own handlers, never count.
@@ -110,6 +111,6 @@ struct transport {
     const struct transport_ops *ops;
     struct stream_handler *handler; // set by the user before the first `poll`
     // Set by the user. Unless it is 0, a `flush` sends only about that many pages of a bulk stream,
-    // so that the next `poll` comes soon.
+    // so that the next `poll` comes soon, and one that `is_behind` may be offered a small window.
     unsigned stride;
 };

@@ -53,7 +53,7 @@ static inline void fairness_end_turn(struct core *core, struct client *client, u
             fairness->light_until_ns = core->now_ns + LIGHT_MEMORY_NS;
         else
             client->light_turns++;
-        client->is_behind = false;
+        client->stream->is_behind = client->is_behind = false;
         return;
     }
     // A client need not give way to itself. Any other light one will speak up again.
@@ -61,6 +61,7 @@ static inline void fairness_end_turn(struct core *core, struct client *client, u
         fairness->light_until_ns = 0;
     client->light_turns = 0;
     // A proxy's link carries many clients.
-    client->is_behind =
-        (is_cut || left >= BEHIND_INPUT_BYTES) && client->session.peer_kind != PEER_PROXY;
+    client->stream->is_behind = client->is_behind =
+        (is_cut || left >= BEHIND_INPUT_BYTES || client->discarding) &&
+        client->session.peer_kind != PEER_PROXY && client->heir == NULL;
 }

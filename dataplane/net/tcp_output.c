@@ -5,6 +5,7 @@
 // A connection sends this many frames and goes to the back of the queue.
 #define TURN_FRAMES 16
 #define STRIDE_FRAMES 2
+#define STRIDE_WINDOW (32U << 10)
 // A flush ends after this many frames, or after the smaller number once all have had a turn.
 #define FLUSH_FRAMES 256
 #define FLUSH_BULK_FRAMES 64
@@ -24,6 +25,9 @@ ALWAYS_INLINE uint16_t window_to_offer(const struct tcp *tcp, const struct conne
     uint32_t window = tcp->receive_window;
     if (UNLIKELY(connection->is_paused))
         window = connection->rcv_edge - connection->rcv_nxt;
+    else if (UNLIKELY(connection->stream.is_behind) && tcp->stride > 0) // a window never shrinks
+        window = MIN(window,
+                     MAX(connection->rcv_edge - connection->rcv_nxt, tcp->stride * STRIDE_WINDOW));
     return MIN(window >> connection->rcv_scale, UINT16_MAX);
 }
 

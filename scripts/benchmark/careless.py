@@ -46,7 +46,6 @@ def p99(server: Server) -> float:
 
 def beside(name: str, habit: str, lab: Lab) -> list[Row]:
     server = lab.start_shrike(Link.VETH, lab.setup.scaled_memory(GB))
-    server.process.put_first()
     server.generate([*GETS, "--preload-only"])
     server.generate(["--preload-only", "--keys", "1", "--length", "1000000", "--load",
                      "RPUSH huge <each> <id> <end>"])

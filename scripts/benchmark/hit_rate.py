@@ -45,7 +45,8 @@ def compare(name: str, title: str, skew: float, lab: Lab) -> list[Row]:
         limit = matching_maxmemory(lab, peer_name, resident)
         rates = {}
         for policy in POLICIES:
-            peer = lab.start_peer(peer_name, "--maxmemory", str(limit), "--maxmemory-policy", policy)
+            peer = lab.start_peer(peer_name, "--maxmemory", str(limit),
+                                  "--maxmemory-policy", policy)
             rates[policy] = hit_rate(peer, REQUESTS[skew], skew)
             sizes.peers[peer_name] = peer.process.peak_resident_bytes() / MB
             lab.stop(peer)

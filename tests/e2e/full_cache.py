@@ -21,7 +21,8 @@ class FullCache:
             "--no-spin", "--preload-only", "--keys", keys, "--length", length, "--load", template)
 
     def fill(self, size, share):
-        self.load(int(share * self.capacity) // (size + 32), f"SET {size}:<key> <value:{size}> => +")
+        count = int(share * self.capacity) // (size + 32)
+        self.load(count, f"SET {size}:<key> <value:{size}> => +")
 
     def used_share(self):
         return self.number("used_memory") / self.capacity

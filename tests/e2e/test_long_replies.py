@@ -22,7 +22,7 @@ def load(wire):
     pairs = [word for name in NAMES for word in (name, name)]
     replies = wire.pipeline(
         ["RPUSH", "list", *NAMES], ["RPUSH", "wide", *WIDE], ["SADD", "set", *NAMES],
-        *([add, key, *pairs] for add, key in [("HSET", "hash"), ("BADD", "btree"), ("ZADD", "zset")]),
+        ["HSET", "hash", *pairs], ["BADD", "btree", *pairs], ["ZADD", "zset", *pairs],
         ["SET", "text", TEXT])
     assert not any(isinstance(reply, Error) for reply in replies)
 
