@@ -223,7 +223,7 @@ def test_a_client_without_the_password_cannot_pile_up_buffers(start_node, tmp_pa
     wait_until(lambda: admin.info()["connected_clients"] == 1)
 
 
-@pytest.mark.parametrize("transport, memory", [("dpdk", "128mb"), ("listen", "64mb")])
+@pytest.mark.parametrize("transport, memory", [("dpdk", "128mb"), ("listen", "96mb")])
 def test_a_full_node_answers_many_large_writes_at_once_with_errors(start_node, transport, memory):
     node = start_node("--maxmemory-policy", "noeviction", transport=transport, memory=memory)
     assert isinstance(fill(Wire(node), 20_000, 5000)[-1], Error)

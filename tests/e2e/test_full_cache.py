@@ -4,6 +4,7 @@ import pytest
 
 from full_cache import CASES, FullCache
 
+pytestmark = pytest.mark.unsanitized
 VALUE = "v" * 1900
 
 

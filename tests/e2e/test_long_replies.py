@@ -125,7 +125,7 @@ def test_readers_that_vanish_or_lose_their_key_leave_nothing_behind(start_node, 
 
 
 def test_a_reply_that_cannot_fit_is_refused_without_evicting(start_node):
-    wire = Wire(start_node(transport="listen", memory="64mb"))
+    wire = Wire(start_node(transport="listen", memory="96mb"))
     size = number(wire, "arena_memory") * 6 // 10
     wire.call("SETRANGE", "big", size, "x")
     fill(wire, size // 8000)
