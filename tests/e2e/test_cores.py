@@ -115,7 +115,7 @@ def test_a_large_value_changes_cores_whole_whatever_happens_meanwhile(node):
 
     def touch(wire, number):
         assert wire.call("EXISTS", *KEYS) == 1
-        if number % 50 == 0:
+        if number % 50 == 1:
             wire.pipeline(["MULTI"], *(["EXPIRE", key, 1000] for key in KEYS), ["EXEC"])
 
     def leave(_, number):

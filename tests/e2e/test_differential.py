@@ -12,6 +12,7 @@ from differential import FAMILIES, server, transactions
 from differential.draw import GENERATORS, Draw
 from differential.replies import Connection
 from differential.runner import Pair, Redis, generators_of, run_stream
+from harness import IS_SANITIZED
 
 SEED = os.environ.get("SHRIKE_SEED", "1")
 COMMANDS = int(os.environ.get("SHRIKE_COMMANDS", 6000))
@@ -37,7 +38,7 @@ def test_one_family_alone(start_node, reference, family):
 
 def test_a_command_that_a_full_node_refuses_changes_nothing(start_node, reference):
     node = start_node("--maxmemory-policy", "noeviction", transport="listen", cores=2,
-                      memory="64mb")
+                      memory="96mb" if IS_SANITIZED else "64mb")
     pair, draw = Pair(node, reference, f"seed {SEED}"), Draw(SEED)
     generators = generators_of(set(FAMILIES) - {server, transactions})
     ballast = [f"ballast:{number}" for number in range(200)]
