@@ -101,3 +101,10 @@ configure() {
     log=$(meson setup "${again[@]}" "$@" "$folder" "$ROOT" 2>&1) || die "$log"
     echo "$*" >"$folder/options"
 }
+
+# configure_sanitized FOLDER SANITIZERS [compiler flags]
+# With Clang, which has libFuzzer. Warnings are the main build's business.
+configure_sanitized() {
+    CC="$(command -v ccache || true) clang" configure "$1" -Doptimization=1 -Db_sanitize="$2" \
+        -Db_lundef=false -Dwerror=false -Dc_args="-fno-sanitize-recover=all ${*:3}"
+}
