@@ -200,6 +200,7 @@ ALWAYS_INLINE uint32_t congestion_room(const struct connection *connection)
 
 static uint32_t whole_segments(const struct connection *connection, uint32_t bytes)
 {
+    CHECK(connection->mss > 0);
     return bytes - bytes % connection->mss;
 }
 

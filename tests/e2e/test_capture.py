@@ -51,7 +51,7 @@ def test_both_directions_of_every_core_come_filtered_and_in_order(node, tmp_path
         assert {connection.recv(7) for connection in connections} == {b"+PONG\r\n"}
     report = json.loads(finish(capture, signal.SIGINT))
 
-    assert not any("incorrect" in line or "bad" in line for line in read_packets(path, "-v"))
+    assert not any(re.search(r"incorrect|\bbad\b", line) for line in read_packets(path, "-v"))
     lines = read_packets(path, "-S")
     assert report == {"file": str(path), "packets": len(lines), "bytes": path.stat().st_size,
                       "dropped": 0, "stopped_by": "signal"}

@@ -128,9 +128,9 @@ def test_slowlog_keeps_the_latest_slow_commands(node):
     client = node.client()
     client.config_set("slowlog-log-slower-than", 100)
     client.setrange("large", 8 * MB, "x")
-    client.get("large")
+    client.mget("large")
     latest = client.slowlog_get()[0]
-    assert latest["command"] == b"GET large" and latest["duration"] >= 100
+    assert latest["command"] == b"MGET large" and latest["duration"] >= 100
     assert abs(latest["start_time"] - time.time()) < 60
 
     wire = Wire(node)
