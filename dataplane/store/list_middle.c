@@ -196,11 +196,13 @@ static void edit(const struct rope *list, struct block *old, struct change chang
     size_t count = plan_change(old->count, change, sources);
     struct block *block = rewrite_ids(list, old, change, sources, count);
     if (block == NULL) {
-        struct element before[BLOCK_MAX_ELEMENTS];
+        struct element before[BLOCK_MAX_ELEMENTS + 1];
         struct element elements[BLOCK_MAX_ELEMENTS + 1];
         block_read(list->arena, old, 0, old->count, before);
+        if (change.added != NULL)
+            before[old->count] = *change.added;
         for (size_t i = 0; i < count; i++)
-            elements[i] = sources[i] < old->count ? before[sources[i]] : *change.added;
+            elements[i] = before[sources[i]];
         block = rewrite(list, old, elements, count);
     }
     node_discard(list->arena, arena_ref_of(list->arena, old));

@@ -25,7 +25,7 @@ struct box {
     struct ledger *ledger;
     int64_t now_ms; // the start of the second under way
     unsigned tenant_count;
-    char names[TENANT_MAX_COUNT][16];
+    char names[TENANT_MAX_COUNT][TENANT_MAX_NAME + 1];
     uint64_t usage[SUMMARY_COUNTER_COUNT]; // of tenant 0, in this second
     uint64_t gauges[SUMMARY_GAUGE_COUNT];
     bool is_usage_of_all;
