@@ -103,8 +103,8 @@ configure() {
 }
 
 # configure_sanitized FOLDER SANITIZERS [compiler flags]
-# With Clang, which has libFuzzer. Warnings are the main build's business.
+# With Clang, which has libFuzzer.
 configure_sanitized() {
     CC="$(command -v ccache || true) clang" configure "$1" -Doptimization=1 -Db_sanitize="$2" \
-        -Db_lundef=false -Dwerror=false -Dc_args="-fno-sanitize-recover=all ${*:3}"
+        -Db_lundef=false -Dc_args="-fno-sanitize-recover=all ${*:3}"
 }

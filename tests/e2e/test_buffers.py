@@ -133,6 +133,7 @@ def test_a_full_store_evicts_and_keeps_lists_whole(start_node):
     assert node.client().info()["evicted_keys"] > 0
 
 
+@pytest.mark.unsanitized
 def test_a_write_that_cannot_fit_changes_nothing(start_node):
     wire = Wire(start_node(transport="listen", memory="96mb"))
     fill(wire, 1000, 1000)

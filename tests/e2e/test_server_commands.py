@@ -160,7 +160,7 @@ def test_limits_are_named_and_change_nothing(node):
 
 def test_a_full_node_that_may_not_evict_refuses_whole_writes(start_node):
     client = start_node("--maxmemory-policy", "noeviction", transport="listen", cores=2,
-                        memory="64mb").client()
+                        memory="96mb").client()
     with pytest.raises(redis.ResponseError, match="OOM"):
         for batches in range(10_000):
             client.mset({f"{batches}:{i}": bytes(1500) for i in range(50)})

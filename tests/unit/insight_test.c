@@ -85,7 +85,8 @@ static void send_request(struct box *box, unsigned tenant, unsigned client, unsi
 {
     char text[DECIMAL_ROOM];
     struct bytes name = {text, decimal_format(text, key)};
-    union endpoint address = {.v4 = {AF_INET, htons(1000 + client), {htonl(0x0a000001)}}};
+    union endpoint address = {
+        .v4 = {AF_INET, htons(1000 + client), .sin_addr = {htonl(0x0a000001)}}};
     struct sender sender = {address_hash(&address), tenant, &address, "", box->names[tenant]};
     struct recorder *recorder = box->recorders[client % box->cores];
     recorder_count_request(recorder, &sender, 1, 1, 30, reply_bytes, false);

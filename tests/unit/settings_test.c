@@ -168,10 +168,7 @@ TEST(a_bad_config_file_names_the_line)
 
 TEST(a_password_is_one_line_and_is_never_shown)
 {
-    const char *files[] = {"a #b", "a #b\n",
-                           "\xef\xbb\xbf"
-                           "a #b\r\n",
-                           "\n a #b \n\n"};
+    const char *files[] = {"a #b", "a #b\n", "\357\273\277a #b\r\n", "\n a #b \n\n"};
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         assert_true(load_file("--password-file", bytes_of_text(files[i]), "--verbose"));
         assert_string_equal(settings.password, "a #b");
