@@ -23,7 +23,8 @@ static struct driver *create_on_sockets(const struct settings *settings, struct 
     return socket_driver_create(&options, failure);
 }
 
-static struct driver *create_on_dpdk(const struct settings *settings, struct failure *failure)
+static struct driver *create_on_dpdk(const struct settings *settings, bool will_lend,
+                                     struct failure *failure)
 {
     struct dpdk_options options = {
         .cores = settings->cores,
@@ -34,7 +35,7 @@ static struct driver *create_on_dpdk(const struct settings *settings, struct fai
         .mtu = (uint16_t)settings->mtu,
         .listen_port = (uint16_t)settings->port,
         .max_streams = settings->max_clients + spare_streams(settings),
-        .own_streams = SPARE_STREAMS + settings_links_per_core(settings),
+        .own_streams = will_lend ? SPARE_STREAMS + settings_links_per_core(settings) : 0,
         .udp_port = settings->udp_allow.count > 0 ? (uint16_t)settings->port : 0,
         .udp_sources = settings->udp_allow,
         .has_telemetry = true,
@@ -43,10 +44,11 @@ static struct driver *create_on_dpdk(const struct settings *settings, struct fai
     return dpdk_driver_create(&options, failure);
 }
 
-struct driver *driver_create(struct settings *settings, struct failure *failure)
+struct driver *driver_create(struct settings *settings, bool will_lend, struct failure *failure)
 {
-    struct driver *driver = settings->listen[0] != '\0' ? create_on_sockets(settings, failure)
-                                                        : create_on_dpdk(settings, failure);
+    struct driver *driver = settings->listen[0] != '\0'
+                                ? create_on_sockets(settings, failure)
+                                : create_on_dpdk(settings, will_lend, failure);
     if (driver != NULL) {
         size_t allowed =
             driver->max_streams - MIN(spare_streams(settings), driver->max_streams / 2);

@@ -41,7 +41,7 @@ struct request *gather_parsed(struct core *core, struct turn *turn,
     request->kind = REQUEST_TO_RUN;
     if (LIKELY(parsed->argc > 0)) {
         route_request(core->server, parsed->argv, parsed->argc, &request->route);
-        observe_prefetch(core, request);
+        observe_prefetch(core, turn, request);
     } else {
         request->route = (struct route){0};
         request->kind = REQUEST_ANSWERED;

@@ -12,6 +12,7 @@ void observe_init(struct core *core, char *memory, size_t core_memory)
 {
     struct recorder_plan plan = recorder_plan_for(core_memory);
     core->recorder = recorder_create(memory, &plan);
+    recorder_expect_few_tenants(core->recorder);
     memory += recorder_size(&plan);
     core->largest = largest_create(memory, &plan);
     core->tail = tail_create(memory + largest_size(&plan), &plan);

@@ -55,11 +55,13 @@ ALWAYS_INLINE bool route_has_one_key(const struct route *route)
 
 // Packets and values push the recorder's lines out of the cache between rounds, so they are fetched
 // while the round is gathered.
-ALWAYS_INLINE void observe_prefetch(const struct core *core, const struct request *request)
+ALWAYS_INLINE void observe_prefetch(const struct core *core, const struct turn *turn,
+                                    const struct request *request)
 {
     const struct session *session = request->session;
     if (OBSERVES_REQUESTS)
-        recorder_prefetch(core->recorder, session->tenant, session->peer_hash, request->route.hash);
+        recorder_prefetch(core->recorder, session->tenant, session->peer_hash, turn->count == 1,
+                          request->route.hash);
 }
 
 // The slow halves of the functions below.

@@ -7,6 +7,8 @@
 #include "api/slot.h"
 
 #define ROOMY_CORE ((size_t)256 << 20)
+#define FEW_TENANTS 4
+#define FEW_KEY_BUCKETS (2048 / TALLY_WAYS)
 
 struct recorder_plan recorder_plan_for(size_t core_memory)
 {
@@ -62,6 +64,7 @@ struct recorder *recorder_create(void *memory, const struct recorder_plan *plan)
         at = place_tally(&interval->senders, at, plan->senders);
         at = place_tally(&interval->clients, at, plan->clients);
         at = place_tally(&interval->openers, at, plan->openers);
+        interval->most_key_buckets = plan->keys / TALLY_WAYS;
         interval_clear(interval);
     }
     recorder->fine = (_Atomic uint8_t *)at;
@@ -72,8 +75,18 @@ struct recorder *recorder_create(void *memory, const struct recorder_plan *plan)
     return recorder;
 }
 
+void recorder_expect_few_tenants(struct recorder *recorder)
+{
+    for (size_t i = 0; i < COUNT_OF(recorder->intervals); i++)
+        recorder->intervals[i].keys.bucket_mask = FEW_KEY_BUCKETS - 1;
+}
+
 void interval_clear(struct interval *interval)
 {
+    // A large table of keys is for many tenants. A small one stays in the cache.
+    bool has_few = interval->active_count > 0 && interval->active_count <= FEW_TENANTS;
+    interval->keys.bucket_mask = (has_few ? FEW_KEY_BUCKETS : interval->most_key_buckets) - 1;
+    interval->last_client = NULL;
     tally_clear(&interval->keys);
     tally_clear(&interval->senders);
     tally_clear(&interval->clients);

@@ -61,6 +61,8 @@ struct interval {
     struct tally clients;
     struct tally senders; // pairs of a heavy key and a client
     struct tally openers;
+    struct tally_entry *last_client; // or NULL; a pipeline's requests all have the same
+    size_t most_key_buckets;
     uint64_t key_uses;
     uint64_t bytes;
     struct summary_scale scale;
@@ -105,6 +107,8 @@ struct recorder_plan recorder_plan_for(size_t core_memory);
 size_t recorder_size(const struct recorder_plan *plan);
 // Takes recorder_size bytes of zeroed memory, aligned to a cache line.
 struct recorder *recorder_create(void *memory, const struct recorder_plan *plan);
+// Before any traffic. From then on, each interval is sized by the tenants that it last saw.
+void recorder_expect_few_tenants(struct recorder *recorder);
 
 static inline uint64_t address_hash(const union endpoint *address)
 {
@@ -144,7 +148,7 @@ ALWAYS_INLINE struct tally_entry *recorder_tally(struct interval *interval,
 }
 
 ALWAYS_INLINE void recorder_prefetch(const struct recorder *recorder, size_t tenant,
-                                     uint64_t sender_hash, uint64_t key_hash)
+                                     uint64_t sender_hash, bool is_new_sender, uint64_t key_hash)
 {
     const struct interval *interval = recorder->now;
     uint64_t salt = interval->tenants[tenant].salt;
@@ -152,6 +156,8 @@ ALWAYS_INLINE void recorder_prefetch(const struct recorder *recorder, size_t ten
     size_t place = uniques_register(key_hash ^ salt, UNIQUES_FINE_PRECISION);
     __builtin_prefetch(&recorder->fine[fine * UNIQUES_FINE_SIZE + place]);
     __builtin_prefetch(tally_bucket(&interval->keys, key_hash ^ salt));
+    if (!is_new_sender)
+        return;
     __builtin_prefetch(tally_bucket(&interval->clients, sender_hash ^ salt));
     const char *ways = (const char *)tally_ways(&interval->clients, sender_hash ^ salt);
     __builtin_prefetch(ways);
@@ -176,9 +182,15 @@ ALWAYS_INLINE void recorder_count_request(struct recorder *recorder, const struc
     traffic->bytes_in += bytes_in;
     traffic->bytes_out += bytes_out;
 
-    struct tally_entry *entry =
-        recorder_tally(interval, &interval->clients, sender->hash ^ traffic->salt, sender->tenant,
-                       requests, bytes_in + bytes_out);
+    uint64_t hash = sender->hash ^ traffic->salt;
+    struct tally_entry *entry = interval->last_client;
+    if (entry != NULL && entry->hash == hash) {
+        entry->uses += requests;
+        entry->bytes += bytes_in + bytes_out;
+    } else {
+        entry = interval->last_client = recorder_tally(
+            interval, &interval->clients, hash, sender->tenant, requests, bytes_in + bytes_out);
+    }
     if (UNLIKELY(is_error)) {
         traffic->errors++;
         if (entry != NULL)

@@ -111,7 +111,7 @@ static bool node_run(struct admin *admin, const struct tenant_list *tenants,
 
     if (!system_has_memory(settings->memory, failure) || !admin_open(admin, failure))
         return false;
-    struct driver *driver = driver_create(settings, failure);
+    struct driver *driver = driver_create(settings, true, failure);
     if (driver == NULL)
         return false;
     struct engine *engine =

@@ -48,7 +48,7 @@ static struct driver *open_driver(struct options *options, struct failure *failu
     struct settings *network = &options->network;
     if (options->respond) {
         network->max_clients = RESPONDER_MAX_CLIENTS;
-        return driver_create(network, failure);
+        return driver_create(network, false, failure);
     }
     size_t max_streams = options->plan.connections + 1;
     if (network->device[0] == '\0') {

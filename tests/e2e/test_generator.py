@@ -241,6 +241,12 @@ def test_responder(server_flags, client_flags):
     assert result["reply_bytes"] == result["requests"] * 2 * len(b"$300\r\n\r\n" + bytes(300))
 
 
+def test_the_responder_takes_many_connections_on_dpdk():
+    with responder() as server:
+        result = generate(server, "--connections", 900, "--requests", 3000, "--command", "PING")
+    assert result["requests"] > 2000
+
+
 def datagrams_in(path):
     with contextlib.closing(RawPcapReader(str(path))) as reader:
         frames = [Ether(frame) for frame, _ in reader]
