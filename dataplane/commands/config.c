@@ -42,12 +42,15 @@ static struct bytes name_as_asked(const struct call *call, const struct setting 
 
 static void run_config_get(struct call *call)
 {
+    struct bytes *names = call->scratch;
     size_t count = 0;
-    for (size_t i = 0; setting_at(i) != NULL; i++)
-        count += name_as_asked(call, setting_at(i)).length > 0;
+    for (size_t i = 0; setting_at(i) != NULL; i++) {
+        names[i] = name_as_asked(call, setting_at(i));
+        count += names[i].length > 0;
+    }
     reply_map(&call->reply, count);
     for (size_t i = 0; setting_at(i) != NULL; i++) {
-        struct bytes name = name_as_asked(call, setting_at(i));
+        struct bytes name = names[i];
         if (name.length == 0)
             continue;
         char value[SETTINGS_MAX_VALUE];

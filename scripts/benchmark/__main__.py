@@ -122,7 +122,8 @@ def main() -> int:
     setup = make_setup(options)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     measured = measure(experiments, setup)
-    rows = [row for row in measured if not row.name.startswith("W.")]
+    rows = sorted((row for row in measured if not row.name.startswith("W.")),
+                  key=lambda row: list(report.TABLES).index(row.name[0]))
     rows += wide.summarise(measured, options.all_rows or options.json)
     print(report.as_json(rows, setup) if options.json else
           report.as_text(rows, setup, options.markdown))

@@ -33,7 +33,7 @@ def figure(value: Optional[float], unit: str) -> str:
     if value is None:
         return ""
     digits = f"{value:,.0f}" if value >= 999.5 and unit != "/s" else number(value)
-    return digits + (unit if unit in ("/s", "x", "%") else f" {unit}")
+    return digits + (unit if unit in ("/s", "x", "%", "") else f" {unit}")
 
 
 def target(row: Row) -> str:
