@@ -119,7 +119,10 @@ def test_readers_that_vanish_or_lose_their_key_leave_nothing_behind(start_node, 
             reader.send(["GET", "big"])
         wire.call(*ending)
         readers.pop().close()
-        assert all(reader.read() in (None, bytes(6 * MB) + b"x") for reader in readers)
+        # All at once: where buffers are crowded, a reply that is left unread is reset.
+        with ThreadPoolExecutor() as threads:
+            replies = list(threads.map(Wire.read, readers))
+        assert all(reply in (None, bytes(6 * MB) + b"x") for reply in replies)
     operator = login(node, "default")
     wait_until(lambda: number(operator, "mem_clients_normal") < 100_000)
 
