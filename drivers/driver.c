@@ -3,10 +3,23 @@
 #include <sched.h>
 #include <signal.h>
 
+// A process does not inherit the CPUs that isolcpus sets aside, yet may ask for them. Asked for
+// all, the kernel gives those that are online and in the control group's set.
+static cpu_set_t cpus_within_reach(void)
+{
+    cpu_set_t inherited;
+    CHECK(sched_getaffinity(0, sizeof(inherited), &inherited) == 0);
+    cpu_set_t cpus;
+    memset(&cpus, UINT8_MAX, sizeof(cpus));
+    sched_setaffinity(0, sizeof(cpus), &cpus);
+    CHECK(sched_getaffinity(0, sizeof(cpus), &cpus) == 0);
+    sched_setaffinity(0, sizeof(inherited), &inherited);
+    return cpus;
+}
+
 bool driver_check_cores(const struct core_list *cores, struct failure *failure)
 {
-    cpu_set_t allowed;
-    CHECK(sched_getaffinity(0, sizeof(allowed), &allowed) == 0);
+    cpu_set_t allowed = cpus_within_reach();
     unsigned first = 0;
     while (!CPU_ISSET(first, &allowed))
         first++;

@@ -40,7 +40,7 @@ struct driver {
     struct driver_thread threads[SETTINGS_MAX_CORES];
 };
 
-// Whether this process may run on each of the CPUs.
+// Whether this process may run on each of the CPUs, whether or not it does now.
 bool driver_check_cores(const struct core_list *cores, struct failure *failure);
 // Pins the calling thread to one CPU.
 void driver_pin(unsigned cpu);

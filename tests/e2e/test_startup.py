@@ -160,11 +160,29 @@ def test_a_second_node_leaves_the_first_alone(start_node):
     assert client.get("key") == b"value"
 
 
+def affinities(node):
+    """By the thread's name."""
+    return {(task / "comm").read_text().strip(): os.sched_getaffinity(int(task.name))
+            for task in Path(f"/proc/{node.pid}/task").iterdir()}
+
+
 def test_each_worker_is_pinned(start_node):
     node = start_node(cores=2)
     assert node.client().ping()
-    pinned = {}
-    for task in os.listdir(f"/proc/{node.pid}/task"):
-        with open(f"/proc/{node.pid}/task/{task}/comm") as name:
-            pinned[name.read().strip()] = os.sched_getaffinity(int(task))
+    pinned = affinities(node)
     assert (pinned["shrike-core0"], pinned["shrike-core1"]) == ({CPUS[0]}, {CPUS[-1]})
+
+
+@pytest.mark.parametrize("transport", ["dpdk", "listen"])
+def test_a_worker_takes_a_cpu_that_the_process_did_not_inherit(start_node, transport):
+    """As under isolcpus, which leaves those CPUs out of every process's affinity."""
+    node = start_node("--cores", CPUS[-1], transport=transport, prefix=["taskset", "-c", CPUS[0]])
+    assert node.client().ping()
+    assert affinities(node)["shrike-core0"] == {CPUS[-1]}
+    assert os.sched_getaffinity(node.pid) == {CPUS[0]}
+
+
+def test_a_port_with_rss_gets_a_queue_for_each_core(start_node):
+    """DPDK's null device is set up as a NIC is, with a key and a table."""
+    node = start_node(*DEVICE, "net_null0,no-rx=1", "--vlan", "7", cores=3)
+    assert node.ask("counters")[0]["network"]["port_queues"] == 3

@@ -68,7 +68,7 @@ class Guest:
             "-machine", "q35,kernel-irqchip=split", "-cpu", "max", "-smp", "3", "-m", "2G",
             "-device", "intel-iommu,intremap=on",
             "-kernel", IMAGE / "vmlinuz", "-initrd", IMAGE / "initrd.img",
-            "-append", "root=/dev/vda rw console=ttyS0 intel_iommu=on mitigations=off",
+            "-append", "root=/dev/vda rw console=ttyS0 intel_iommu=on isolcpus=1,2 mitigations=off",
             "-serial", f"file:{IMAGE / 'console'}",
             "-drive", f"file={IMAGE / 'disk'},format=raw,if=virtio,snapshot=on",
             "-chardev", f"socket,id=agent,path={self._agent_path},server=on,wait=off",
