@@ -1,8 +1,7 @@
 #include "control/web/health.h"
-#include "api/json_field.h"
 
-// Even a sleeping core turns its loop every 100 ms.
-#define STUCK_MS 2000
+#include "api/json_field.h"
+#include "api/liveness.h"
 
 bool health_check(const json_t *counters, struct failure *failure)
 {
@@ -12,7 +11,7 @@ bool health_check(const json_t *counters, struct failure *failure)
     const json_t *cores = json_object_get(counters, "cores");
     for (size_t core = 0; core < json_array_size(cores); core++) {
         json_int_t silent_ms = field_integer(json_array_get(cores, core), "silent_ms");
-        if (silent_ms >= STUCK_MS)
+        if (core_is_stuck(silent_ms))
             return fail_with(failure, "core %zu has been stuck for %lld s", core, silent_ms / 1000);
     }
     return true;
