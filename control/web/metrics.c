@@ -290,6 +290,9 @@ void metrics_write(const struct metrics_sources *sources, struct evbuffer *out)
     table_write(out, "", status_metrics, sources->status, NULL);
     table_write(out, "", engine_metrics, json_object_get(sources->counters, "statistics"), NULL);
     table_write(out, "core_", core_metrics, json_object_get(sources->counters, "cores"), "core");
+    json_t *link = json_object_get(sources->counters, "link_is_up");
+    if (link != NULL)
+        gauge_write(out, "link_up", "Whether the DPDK port has a link.", json_is_true(link));
     network_write(out, json_object_get(sources->counters, "network"));
     insight_write(out, sources->totals);
     cluster_write(out, sources->cluster);

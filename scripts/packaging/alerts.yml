@@ -8,8 +8,21 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The dataplane on {{ $labels.instance }} does not answer. Run shrikectl doctor."
+      # A box that is gone exports nothing, so this knows it by what it exported before.
+      - alert: ShrikeUnreachable
+        expr: up == 0 and on (job, instance) last_over_time(shrike_up[1d])
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }}, or its control daemon, is down."
+      - alert: ShrikeLinkDown
+        expr: shrike_link_up == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "The NIC of {{ $labels.instance }} has no link."
       - alert: ShrikeCoreStuck
-        expr: shrike_core_silent_seconds > 2
+        expr: shrike_core_silent_seconds >= 2
         labels: {severity: critical}
         annotations:
           summary: "Core {{ $labels.core }} on {{ $labels.instance }} has stopped turning."

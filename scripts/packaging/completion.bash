@@ -2,21 +2,26 @@
 # Completes from each program's own --help, so it is never out of date.
 
 _shrike_complete() {
-    local word=${COMP_WORDS[COMP_CWORD]} command=("$1") choices
-    if [[ ${1##*/} == shrikectl ]] && ((COMP_CWORD > 1)) && [[ ${COMP_WORDS[1]} == [a-z]* ]]; then
-        command+=("${COMP_WORDS[1]}")
+    local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
+    local help commands='' command='' earlier choices=''
+    help=$("$1" --help 2>/dev/null)
+    if [[ ${1##*/} == shrikectl ]]; then
+        commands=$(sed -nE 's/^  ([a-z]+)  .*/\1/p' <<<"$help")
+        # Options such as --node may come before the command.
+        for earlier in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
+            if [[ $'\n'$commands$'\n' == *$'\n'"$earlier"$'\n'* ]]; then
+                command=$earlier
+                help=$("$1" "$command" --help 2>/dev/null)
+                break
+            fi
+        done
     fi
-    local help
-    help=$("${command[@]}" --help 2>/dev/null)
     if [[ $word == -* ]]; then
         choices=$(grep -oE -- '--[a-z][a-z-]*' <<<"$help")
-    elif [[ ${1##*/} != shrikectl ]] || ((COMP_CWORD > 2)); then
-        return
-    elif ((COMP_CWORD == 1)); then
-        choices=$(sed -nE 's/^  ([a-z]+)  .*/\1/p' <<<"$help")
-    else
-        choices=$(sed -nE "s/^(Usage:)? *shrikectl ${command[1]//[^a-z]/} ([a-z|]+).*/\2/p" \
-            <<<"$help" | tr '|' ' ')
+    elif [[ -z $command && $previous != --node ]]; then
+        choices=$commands
+    elif [[ $previous == "$command" ]]; then
+        choices=$(sed -nE "s/^(Usage:)? *shrikectl $command ([a-z]+).*/\2/p" <<<"$help")
     fi
     mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$word")
 }

@@ -2,10 +2,12 @@
 
 import http.client
 import json
+import re
 from urllib.parse import urlsplit
 
-from harness import PATIENCE, wait_until
+from harness import PATIENCE, ROOT, wait_until
 
+ALERTS = ROOT / "scripts/packaging/alerts.yml"
 AWKWARD_KEY = b'<img src=x>"\\\n\x1b[2J\xff\xe6\x97\xa5'
 AWKWARD_KEY_TEXT = '<img src=x>"\\\\\\x0a\\x1b[2J\\xff\u65e5'
 AWKWARD_NAME = "<b>feed</b>"
@@ -40,6 +42,14 @@ class Site:
         lines = self.get("/metrics").text.splitlines()
         samples = (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
         return {name: float(value) for name, value in samples}
+
+    def metric_names(self):
+        return {series.partition("{")[0] for series in self.metrics()}
+
+
+def alerted_metrics():
+    """The names in the package's alert rules."""
+    return set(re.findall(r"shrike_\w+", ALERTS.read_text()))
 
 
 def add_tenant(node, name):

@@ -11,7 +11,7 @@ import redis
 
 from etcd_cluster import Cluster, Etcd, slots, states, status, wait_healthy
 from harness import PATIENCE, ROOT, wait_until
-from monitored import Site
+from monitored import Site, alerted_metrics
 
 KEYS = {f"key:{i}".encode(): str(i).encode() for i in range(500)}
 
@@ -136,6 +136,7 @@ def test_moves_evict_nothing_of_a_tenant_within_its_quota_and_scrapes_spare_etcd
     leader = cluster.boxes[status(a)["leader"]]
     other = a if leader is not a else b
     assert Site(leader).metrics()["shrike_cluster_healthy"] == 1
+    assert {name for name in alerted_metrics() if "cluster" in name} <= Site(leader).metric_names()
     assert Site(other).metrics()["shrike_cluster_has_leader"] == 1
     etcd.kill()
     wait_until(lambda: Site(other).metrics().get("shrike_cluster_healthy") == 0, PATIENCE)

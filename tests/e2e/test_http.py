@@ -13,7 +13,8 @@ from pathlib import Path
 import pytest
 
 from harness import CONTROL, PATIENCE, SHRIKE, Node, run, wait_until
-from monitored import AWKWARD_KEY, AWKWARD_KEY_TEXT, AWKWARD_NAME, Site, add_tenant, hammer
+from monitored import (AWKWARD_KEY, AWKWARD_KEY_TEXT, AWKWARD_NAME, Site, add_tenant,
+                       alerted_metrics, hammer)
 
 TOKEN = "a token of some length"
 PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
@@ -69,6 +70,15 @@ def test_metrics_pass_promtool_and_agree_with_the_node(node, site):
     assert sum('tenant="ads"' in name for name in metrics) == 25
     buckets = [value for name, value in metrics.items() if "insight_latency_seconds_bucket" in name]
     assert buckets == sorted(buckets) and buckets[-2] > 0
+
+
+def test_the_alert_rules_name_only_metrics_that_exist(site):
+    """test_cluster_control.py checks the cluster's."""
+    assert {name for name in alerted_metrics() if "cluster" not in name} <= site.metric_names()
+    metrics = site.metrics()
+    assert metrics["shrike_link_up"] == 1
+    assert 'shrike_core_silent_seconds{core="1"}' in metrics
+    assert 'shrike_insight_findings{kind="hot_key"}' in metrics
 
 
 @contextlib.contextmanager
