@@ -71,7 +71,7 @@ static unsigned plans_make(struct port_plan plans[MAX_PLANS], const struct dpdk_
     unsigned stack_frames = NET_HELD_FRAMES + config->reassembly_frames + PORT_CACHE_FRAMES * 3 / 2;
     unsigned count = 0;
     for (unsigned i = 0; i < MAX_PLANS && devices[i] != NULL; i++)
-        count += port_plan_make(&plans[count], devices[i], config->mtu, options->cores.count,
+        count += port_plan_make(&plans[count], devices[i], config, options->cores.count,
                                 stack_frames, failure);
     return count;
 }

@@ -12,7 +12,6 @@ _Static_assert(NET_MAX_BURST % 32 == 0 && NET_MAX_BURST <= 64, "a burst fits a 6
 // A nap adds at most this share of the pause before it to the next request's latency.
 #define NAP_SHARE 16
 #define SHORTEST_NAP_NS (20 * NS_PER_US)
-// Times the number of queues, so that an idle process wakes as often however many it has.
 #define LONGEST_NAP_NS NS_PER_MS
 
 static struct dpdk_transport *transport_of(struct transport *transport)
@@ -106,6 +105,13 @@ static void dpdk_flush(struct transport *transport, uint64_t now_ns)
     net_flush(net, now_ns);
 }
 
+// A NIC's cores are the node's own. On a virtual device, which may be one of many on a machine, an
+// idle process wakes as often however many queues it has.
+static uint64_t longest_nap_ns(const struct port *port)
+{
+    return LONGEST_NAP_NS * (port->is_pci ? 1 : port->queue_count);
+}
+
 static void dpdk_wait(struct transport *transport, uint64_t idle_ns, uint64_t limit_ns)
 {
     struct dpdk_transport *self = transport_of(transport);
@@ -115,7 +121,7 @@ static void dpdk_wait(struct transport *transport, uint64_t idle_ns, uint64_t li
     int input_fd = has_queue(self) ? self->port->input_fd : -1;
     if (has_queue(self) && input_fd < 0) {
         uint64_t nap_ns = MAX(idle_ns / NAP_SHARE, SHORTEST_NAP_NS);
-        limit_ns = MIN(limit_ns, MIN(nap_ns, LONGEST_NAP_NS * self->port->queue_count));
+        limit_ns = MIN(limit_ns, MIN(nap_ns, longest_nap_ns(self->port)));
     }
     sleeper_sleep(&self->sleeper, input_fd, limit_ns);
 }

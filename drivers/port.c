@@ -10,12 +10,8 @@
 #include <rte_mbuf_pool_ops.h>
 #include <rte_timer.h>
 
-#define RX_CHECKSUMS RTE_ETH_RX_OFFLOAD_CHECKSUM
-#define TX_CHECKSUMS \
-    (RTE_ETH_TX_OFFLOAD_IPV4_CKSUM | RTE_ETH_TX_OFFLOAD_TCP_CKSUM | RTE_ETH_TX_OFFLOAD_UDP_CKSUM)
-#define RSS_FLOWS (RTE_ETH_RSS_NONFRAG_IPV4_TCP | RTE_ETH_RSS_NONFRAG_IPV4_UDP)
-#define USUAL_RSS_KEY_SIZE 40
-#define MAX_RSS_TABLE_SIZE 2048
+#include "drivers/port_config.h"
+
 #define LINK_WAIT_STEPS 500
 #define LINK_WAIT_STEP_US 10000
 #define FILES_TO_SEARCH 1024
@@ -28,56 +24,26 @@ static bool port_fail(const struct port_plan *plan, const char *step, int error,
                      rte_strerror(abs(error)));
 }
 
-static uint16_t rss_queue_count(const struct port_plan *plan, const struct rte_eth_dev_info *info)
-{
-    if ((info->flow_type_rss_offloads & RTE_ETH_RSS_NONFRAG_IPV4_TCP) == 0 ||
-        info->hash_key_size > NET_RSS_KEY_SIZE)
-        return 1;
-    uint16_t count = MIN(plan->queue_count, MIN(info->max_rx_queues, info->max_tx_queues));
-    // The 82599's table has four bits for a queue, and vmxnet3 takes only powers of two.
-    if (strcmp(info->driver_name, "net_ixgbe") == 0)
-        return MIN(count, 16);
-    if (strcmp(info->driver_name, "net_vmxnet3") == 0)
-        return (uint16_t)rte_align32prevpow2(count);
-    return count;
-}
-
-static bool port_configure(struct port *port, const struct port_plan *plan, struct failure *failure)
+static bool port_configure(struct port *port, const struct port_plan *plan,
+                           struct port_config *config, struct failure *failure)
 {
     struct rte_eth_dev_info info;
     int error = rte_eth_dev_info_get(port->id, &info);
     if (error != 0)
         return port_fail(plan, "query", error, failure);
     port->device = info.device;
-    port->queue_count = (uint16_t)plan->queue_count;
-
-    struct rte_eth_conf config = {0};
-    config.intr_conf.lsc = plan->is_pci && (*info.dev_flags & RTE_ETH_DEV_INTR_LSC) != 0;
-    config.intr_conf.rmv = plan->is_pci && (*info.dev_flags & RTE_ETH_DEV_INTR_RMV) != 0;
-    if (!plan->kind->is_software) {
-        if (plan->mtu > info.max_mtu)
-            return fail_with(failure, "%s carries an MTU of %u at most; lower --mtu", plan->name,
-                             info.max_mtu);
-        config.rxmode.mtu = plan->mtu;
-        port->rx_checksum_offload = (info.rx_offload_capa & RX_CHECKSUMS) == RX_CHECKSUMS;
-        port->tx_checksum_offload = (info.tx_offload_capa & TX_CHECKSUMS) == TX_CHECKSUMS;
-        config.rxmode.offloads = port->rx_checksum_offload ? RX_CHECKSUMS : 0;
-        config.txmode.offloads = port->tx_checksum_offload ? TX_CHECKSUMS : 0;
-        port->queue_count = rss_queue_count(plan, &info);
-    }
     net_steering_init(&port->steering, plan->core_count, 0);
-    if (!plan->kind->is_software && port->queue_count > 1) {
-        config.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
-        // Drivers ignore or refuse a key of any length but their own: 52 on i40e and ice, else 40.
-        config.rx_adv_conf.rss_conf = (struct rte_eth_rss_conf){
-            .rss_key = port->steering.key,
-            .rss_key_len = info.hash_key_size != 0 ? info.hash_key_size : USUAL_RSS_KEY_SIZE,
-            .rss_hf = RSS_FLOWS & info.flow_type_rss_offloads,
-        };
-    }
-    error = rte_eth_dev_configure(port->id, port->queue_count, port->queue_count, &config);
-    // ena ignores the MTU in its configuration.
-    if (error == 0 && strcmp(info.driver_name, "net_ena") == 0)
+    if (!port_plan_check_sharing(plan, info.if_index, failure) ||
+        !port_config_make(config, plan, &info, &port->steering, failure))
+        return false;
+    port->queue_count = config->queue_count;
+    port->rx_checksum_offload = (config->device.rxmode.offloads & RTE_ETH_RX_OFFLOAD_CHECKSUM) != 0;
+    port->tx_checksum_offload =
+        (config->device.txmode.offloads & RTE_ETH_TX_OFFLOAD_TCP_CKSUM) != 0;
+    port->counts_drops_by_queue = config->quirks->blocks_when_full;
+
+    error = rte_eth_dev_configure(port->id, port->queue_count, port->queue_count, &config->device);
+    if (error == 0 && config->quirks->ignores_mtu)
         error = rte_eth_dev_set_mtu(port->id, plan->mtu);
     return error == 0 || port_fail(plan, "configure", error, failure);
 }
@@ -101,13 +67,15 @@ static bool pool_create(struct port *port, const struct port_plan *plan, struct 
     return true;
 }
 
-static bool queues_set_up(struct port *port, const struct port_plan *plan, struct failure *failure)
+static bool queues_set_up(struct port *port, const struct port_plan *plan,
+                          const struct port_config *config, struct failure *failure)
 {
     uint16_t rx_size = plan->kind->rx_descriptors;
     uint16_t tx_size = plan->kind->tx_descriptors;
     int error = rte_eth_dev_adjust_nb_rx_tx_desc(port->id, &rx_size, &tx_size);
     for (uint16_t queue = 0; error == 0 && queue < port->queue_count; queue++) {
-        error = rte_eth_rx_queue_setup(port->id, queue, rx_size, port->numa_node, NULL, port->pool);
+        error = rte_eth_rx_queue_setup(port->id, queue, rx_size, port->numa_node, &config->rx_queue,
+                                       port->pool);
         if (error == 0)
             error = rte_eth_tx_queue_setup(port->id, queue, tx_size, port->numa_node, NULL);
         pthread_mutex_init(&port->queues[queue].transmit_lock, NULL);
@@ -117,23 +85,14 @@ static bool queues_set_up(struct port *port, const struct port_plan *plan, struc
 }
 
 // Cores check who owns each frame, so a port that refuses the table is only slower.
-static void rss_table_program(struct port *port, unsigned core_count)
+static void rss_table_program(struct port *port)
 {
-    // mlx5 and vmxnet3 know their table's size only once they are configured.
+    // mlx5 and vmxnet3 know their table's size only once they have started.
     struct rte_eth_dev_info info;
-    if (rte_eth_dev_info_get(port->id, &info) != 0 || !rte_is_power_of_2(info.reta_size) ||
-        info.reta_size > MAX_RSS_TABLE_SIZE)
-        return;
-    // A small table would leave cores unevenly loaded, or some with nothing.
-    if (info.reta_size >= core_count)
-        port->steering.table_size = info.reta_size;
-    struct rte_eth_rss_reta_entry64 table[MAX_RSS_TABLE_SIZE / RTE_ETH_RETA_GROUP_SIZE] = {0};
-    for (unsigned i = 0; i < info.reta_size; i++) {
-        struct rte_eth_rss_reta_entry64 *group = &table[i / RTE_ETH_RETA_GROUP_SIZE];
-        group->mask |= UINT64_C(1) << (i % RTE_ETH_RETA_GROUP_SIZE);
-        group->reta[i % RTE_ETH_RETA_GROUP_SIZE] = (uint16_t)(i % core_count % port->queue_count);
-    }
-    rte_eth_dev_rss_reta_update(port->id, table, info.reta_size);
+    struct port_table table;
+    if (rte_eth_dev_info_get(port->id, &info) == 0 &&
+        port_table_make(&table, info.reta_size, port->queue_count, &port->steering))
+        rte_eth_dev_rss_reta_update(port->id, table.groups, info.reta_size);
 }
 
 // af_xdp and af_packet offer no interrupts, but a core can sleep on the socket that they opened.
@@ -154,15 +113,30 @@ bool port_link_is_up(const struct port *port)
     return rte_eth_link_get_nowait(port->id, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
 }
 
-static bool port_start(struct port *port, const struct port_plan *plan, struct failure *failure)
+static int on_loss(UNUSED uint16_t port_id, UNUSED enum rte_eth_event_type type, void *port,
+                   UNUSED void *detail)
+{
+    ((struct port *)port)->is_lost = true;
+    return 0;
+}
+
+static bool port_start(struct port *port, const struct port_plan *plan,
+                       const struct port_config *config, struct failure *failure)
 {
     int error = rte_eth_dev_start(port->id);
     if (error == 0)
         error = rte_eth_macaddr_get(port->id, &port->mac);
     if (error != 0)
         return port_fail(plan, "start", error, failure);
-    if (!plan->kind->is_software && port->queue_count > 1)
-        rss_table_program(port, plan->core_count);
+    // No sooner, since iavf resets its device to get more queues.
+    rte_eth_dev_callback_register(port->id, RTE_ETH_EVENT_INTR_RESET, on_loss, port);
+    rte_eth_dev_callback_register(port->id, RTE_ETH_EVENT_INTR_RMV, on_loss, port);
+    if ((config->device.rxmode.offloads & RTE_ETH_RX_OFFLOAD_VLAN_FILTER) != 0)
+        error = rte_eth_dev_vlan_filter(port->id, plan->vlan, true);
+    if (error != 0)
+        return port_fail(plan, "join the VLAN on", error, failure);
+    if (config->device.rxmode.mq_mode == RTE_ETH_MQ_RX_RSS)
+        rss_table_program(port);
     if (plan->kind->socket_family != 0 && port->queue_count == 1)
         port->input_fd = socket_find(plan->kind->socket_family);
     if (plan->memif_socket[0] != '\0') {
@@ -176,13 +150,6 @@ static bool port_start(struct port *port, const struct port_plan *plan, struct f
     return true;
 }
 
-static int on_loss(UNUSED uint16_t port_id, UNUSED enum rte_eth_event_type type, void *port,
-                   UNUSED void *detail)
-{
-    ((struct port *)port)->is_lost = true;
-    return 0;
-}
-
 bool port_open(struct port *port, const struct port_plan *plan, struct failure *failure)
 {
     *port = (struct port){.input_fd = -1, .statistics_lock = PTHREAD_MUTEX_INITIALIZER};
@@ -194,12 +161,11 @@ bool port_open(struct port *port, const struct port_plan *plan, struct failure *
         return port_plan_fail_probe(plan, failure);
     port->is_pci = plan->is_pci;
     port->is_xdp = plan->kind->socket_family == AF_XDP;
-    rte_eth_dev_callback_register(port->id, RTE_ETH_EVENT_INTR_RESET, on_loss, port);
-    rte_eth_dev_callback_register(port->id, RTE_ETH_EVENT_INTR_RMV, on_loss, port);
     port->numa_node = rte_eal_has_hugepages() ? rte_eth_dev_socket_id(port->id) : SOCKET_ID_ANY;
 
-    if (port_configure(port, plan, failure) && pool_create(port, plan, failure) &&
-        queues_set_up(port, plan, failure) && port_start(port, plan, failure))
+    struct port_config config = {0};
+    if (port_configure(port, plan, &config, failure) && pool_create(port, plan, failure) &&
+        queues_set_up(port, plan, &config, failure) && port_start(port, plan, &config, failure))
         return true;
     port_close(port);
     return false;
@@ -282,6 +248,8 @@ static void read_statistics(struct port *port)
     struct rte_eth_stats statistics = {0};
     pthread_mutex_lock(&port->statistics_lock);
     rte_eth_stats_get(port->id, &statistics);
+    for (size_t i = 0; port->counts_drops_by_queue && i < COUNT_OF(statistics.q_errors); i++)
+        statistics.imissed += statistics.q_errors[i];
     counter_set(&port->rx_missed, statistics.imissed);
     counter_set(&port->rx_errors, statistics.ierrors);
     counter_set(&port->rx_no_buffer, statistics.rx_nombuf);

@@ -26,6 +26,7 @@ struct port {
     int input_fd; // readable when a frame waits; -1 if the port has no such file
     bool rx_checksum_offload;
     bool tx_checksum_offload;
+    bool counts_drops_by_queue;
     bool has_guard;
     bool is_pci;
     bool is_xdp;

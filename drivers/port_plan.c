@@ -1,5 +1,6 @@
 #include "drivers/port_plan.h"
 
+#include <arpa/inet.h>
 #include <libgen.h>
 #include <net/if.h>
 #include <sys/ioctl.h>
@@ -53,16 +54,22 @@ static unsigned long argument_number(const char *device, const char *key, unsign
     return argument_find(device, key, value, sizeof(value)) ? strtoul(value, NULL, 10) : otherwise;
 }
 
+static bool interface_ask(unsigned long question, struct ifreq *request)
+{
+    int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    bool has_answer = ioctl(fd, question, request) == 0;
+    close(fd);
+    return has_answer;
+}
+
 static bool check_interface(const struct port_plan *plan, struct failure *failure)
 {
     struct ifreq request = {0};
     if (!argument_find(plan->device, "iface", request.ifr_name, sizeof(request.ifr_name)))
         return fail_with(failure, "%s needs an interface; add ,iface=NAME to --device", plan->name);
-    int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    bool exists = ioctl(fd, SIOCGIFMTU, &request) == 0;
+    bool exists = interface_ask(SIOCGIFMTU, &request);
     int mtu = request.ifr_mtu;
-    bool is_up = ioctl(fd, SIOCGIFFLAGS, &request) == 0 && (request.ifr_flags & IFF_UP) != 0;
-    close(fd);
+    bool is_up = interface_ask(SIOCGIFFLAGS, &request) && (request.ifr_flags & IFF_UP) != 0;
     const char *name = request.ifr_name;
     if (!exists)
         return fail_with(failure, "there is no interface %s; `ip link` lists them", name);
@@ -100,8 +107,7 @@ static bool size_packet_ring(struct port_plan *plan, struct failure *failure)
 static bool size_frames(struct port_plan *plan, struct failure *failure)
 {
     if (plan->mtu > plan->kind->max_mtu)
-        return fail_with(failure, "%s carries an MTU of %u at most; lower --mtu", plan->name,
-                         plan->kind->max_mtu);
+        return port_plan_fail_mtu(plan, plan->kind->max_mtu, failure);
     if (plan->kind->socket_family == AF_PACKET)
         return size_packet_ring(plan, failure);
     unsigned frame = plan->mtu + FRAME_OVERHEAD;
@@ -159,10 +165,13 @@ static bool identify(struct port_plan *plan, struct failure *failure)
     return plan->kind->socket_family == 0 || check_interface(plan, failure);
 }
 
-bool port_plan_make(struct port_plan *plan, const char *device, uint16_t mtu, unsigned core_count,
-                    unsigned stack_frames, struct failure *failure)
+bool port_plan_make(struct port_plan *plan, const char *device, const struct net_config *stack,
+                    unsigned core_count, unsigned stack_frames, struct failure *failure)
 {
-    *plan = (struct port_plan){.mtu = mtu, .core_count = core_count};
+    *plan = (struct port_plan){.address = stack->local.address,
+                               .vlan = stack->vlan,
+                               .mtu = stack->mtu,
+                               .core_count = core_count};
     snprintf(plan->device, sizeof(plan->device), "%s", device);
     snprintf(plan->name, sizeof(plan->name), "%.*s", (int)strcspn(device, ","), device);
     if (!identify(plan, failure) || !size_frames(plan, failure) || !count_queues(plan, failure))
@@ -185,6 +194,28 @@ size_t port_plan_heap_size(const struct port_plan *plan)
     return plan->frame_count * (each + 2 * sizeof(void *)) + 2 * MB + driver;
 }
 
+bool port_plan_check_sharing(const struct port_plan *plan, unsigned interface,
+                             struct failure *failure)
+{
+    struct ifreq request = {0};
+    if (!plan->is_pci || if_indextoname(interface, request.ifr_name) == NULL ||
+        !interface_ask(SIOCGIFADDR, &request))
+        return true;
+    struct in_addr address = ((struct sockaddr_in *)&request.ifr_addr)->sin_addr;
+    char text[INET_ADDRSTRLEN];
+    inet_ntop(AF_INET, &address, text, sizeof(text));
+    return address.s_addr == plan->address.s_addr ||
+           fail_with(failure,
+                     "%s is also the kernel's %s, and its address %s would be cut off; choose "
+                     "another NIC, or run `ip address flush dev %s`",
+                     plan->name, request.ifr_name, text, request.ifr_name);
+}
+
+bool port_plan_fail_mtu(const struct port_plan *plan, unsigned most, struct failure *failure)
+{
+    return fail_with(failure, "%s carries an MTU of %u at most; lower --mtu", plan->name, most);
+}
+
 bool port_plan_fail_probe(const struct port_plan *plan, struct failure *failure)
 {
     const char *name = plan->name;
@@ -201,8 +232,13 @@ bool port_plan_fail_probe(const struct port_plan *plan, struct failure *failure)
         target[length] = '\0';
     const char *bound = basename(target);
     // Mellanox's ports are bifurcated: they stay with their kernel driver.
-    if (strcmp(bound, "vfio-pci") != 0 && strncmp(bound, "mlx", 3) != 0 &&
-        strstr(bound, "uio") == NULL)
+    if (strncmp(bound, "mlx", strlen("mlx")) == 0)
+        return fail_with(
+            failure,
+            "cannot open %s; check that the module %.4s_ib is loaded, that librte-net-%.4s is "
+            "installed, and that this process has CAP_NET_RAW and CAP_NET_ADMIN",
+            name, bound, bound);
+    if (strcmp(bound, "vfio-pci") != 0 && strstr(bound, "uio") == NULL)
         return fail_with(failure, "%s is bound to %s; run `dpdk-devbind.py -b vfio-pci %s`", name,
                          bound, name);
     return fail_with(failure,

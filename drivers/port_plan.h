@@ -3,6 +3,7 @@
 #pragma once
 
 #include "api/settings.h"
+#include "net/net.h"
 
 struct port_kind {
     const char *prefix; // of the device's name
@@ -24,6 +25,8 @@ struct port_plan {
     char memif_socket[108];               // empty for other devices
     bool is_pci;
     bool awaits_link;
+    struct in_addr address;
+    uint16_t vlan;
     uint16_t mtu;
     unsigned core_count;
     unsigned queue_count; // at most
@@ -32,9 +35,15 @@ struct port_plan {
 };
 
 // `stack_frames` is how many mbufs each core may keep.
-bool port_plan_make(struct port_plan *plan, const char *device, uint16_t mtu, unsigned core_count,
-                    unsigned stack_frames, struct failure *failure);
+bool port_plan_make(struct port_plan *plan, const char *device, const struct net_config *stack,
+                    unsigned core_count, unsigned stack_frames, struct failure *failure);
 // What the port and its mbufs take from DPDK's heap, at most.
 size_t port_plan_heap_size(const struct port_plan *plan);
+// A bifurcated NIC is also the kernel's interface number `interface`, which gets no frames while
+// the port runs. Fails if that has another address than ours.
+bool port_plan_check_sharing(const struct port_plan *plan, unsigned interface,
+                             struct failure *failure);
+// Returns false.
+bool port_plan_fail_mtu(const struct port_plan *plan, unsigned most, struct failure *failure);
 // Says why DPDK may have found no port by this name. Returns false.
 bool port_plan_fail_probe(const struct port_plan *plan, struct failure *failure);

@@ -31,9 +31,8 @@ static enum ctl_exit ask_settings(struct ctl *ctl, struct settings *settings)
 static enum ctl_exit read_settings(struct ctl *ctl, struct configuration *configuration,
                                    const struct failure *absence)
 {
-    char *argv[] = {(char[]){"shrike"}, (char[]){"--config=" APPLIANCE_CONFIG}, NULL};
     struct failure failure;
-    if (!configuration_load(configuration, &(struct configuration_source){.argv = argv}, &failure))
+    if (!appliance_config_load(configuration, &failure))
         return ctl_fail(ctl, CTL_FAILED, "%s; also, %s", absence->text, failure.text);
     return CTL_OK;
 }

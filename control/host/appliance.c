@@ -15,6 +15,7 @@
 #define MOST_MEMORY_PERCENT 90
 // Each core's store and buffers should have this much.
 #define MEMORY_FOR_A_CORE (128 * MB)
+#define FIRMWARE_FOLDER "/lib/firmware"
 #define RAW_ACCESS_FILE "/run/systemd/system/shrike.service.d/bifurcated.conf"
 
 static bool nic_is_free(const struct nic *nic, struct failure *failure)
@@ -34,7 +35,7 @@ static bool reserve_huge_pages(struct steps *steps, int numa_node, json_int_t co
 // Such a NIC is reached through raw verbs queues, which take these capabilities.
 static bool allow_raw_access(struct steps *steps)
 {
-    return steps_run(steps, "modprobe mlx5_ib") &&
+    return steps_run(steps, "modprobe mlx5_ib") && steps_run(steps, "udevadm settle") &&
            steps_run(steps, "install -D -m 644 " SHRIKE_DATA "/bifurcated.conf " RAW_ACCESS_FILE) &&
            steps_run(steps, "systemctl daemon-reload");
 }
@@ -92,8 +93,11 @@ static bool choose_settings(const struct appliance_wish *wish, const struct nic 
 static bool carry_out(const struct appliance_record *record, const struct nic *nic,
                       json_t *settings, struct steps *steps)
 {
-    if (!steps->is_dry && !appliance_record_write(record, &steps->failure))
-        return false;
+    if (!steps->is_dry) {
+        if (!appliance_record_write(APPLIANCE_RECORD, record, &steps->failure))
+            return false;
+        sync();
+    }
     // The file goes first: it can refuse the settings, and the node that runs is not yet stopped.
     if (!appliance_config_save(settings, steps)) {
         unlink(APPLIANCE_RECORD);
@@ -112,7 +116,8 @@ bool appliance_set_up(const struct appliance_wish *wish, struct steps *steps)
 {
     struct failure *failure = &steps->failure;
     struct nic nic;
-    if (!nic_find(wish->nic, &nic, failure) || !nic_is_free(&nic, failure))
+    if (!nic_find(wish->nic, &nic, failure) || !nic_is_free(&nic, failure) ||
+        !nic_check_firmware(&nic, FIRMWARE_FOLDER, failure))
         return false;
     if (sysfs_exists(APPLIANCE_RECORD))
         return fail_with(failure, "a NIC is set up already; run shrikectl setup --undo first");
@@ -144,7 +149,7 @@ static bool find_recorded(const struct appliance_record *record, struct nic *nic
 bool appliance_boot(struct steps *steps)
 {
     struct appliance_record record;
-    if (!appliance_record_read(&record, &steps->failure))
+    if (!appliance_record_read(APPLIANCE_RECORD, &record, &steps->failure))
         return false;
     struct nic nic;
     bool is_done = steps_run(steps, "udevadm settle") &&
@@ -172,7 +177,7 @@ static bool return_nic(const struct appliance_record *record, struct steps *step
 bool appliance_undo(struct steps *steps)
 {
     struct appliance_record record;
-    if (!appliance_record_read(&record, &steps->failure))
+    if (!appliance_record_read(APPLIANCE_RECORD, &record, &steps->failure))
         return false;
     bool is_done = steps_run(steps, "systemctl disable shrike") &&
                    steps_run(steps, "systemctl stop shrike shrike-control shrike-nic") &&

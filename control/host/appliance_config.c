@@ -12,7 +12,9 @@
 #include "control/config/change.h"
 
 #define CONFIG_FOLDER "/etc/shrike"
+#define APPLIANCE_CONFIG CONFIG_FOLDER "/shrike.conf"
 #define PASSWORD_FILE CONFIG_FOLDER "/password"
+#define NODE_ARGV ((char *[]){(char[]){"shrike"}, (char[]){"--config=" APPLIANCE_CONFIG}, NULL})
 
 // The service's user owns the folder, and could leave a link there for root to follow.
 static void act_as_service(bool is_service)
@@ -46,6 +48,12 @@ static bool read_file(struct configuration *file, json_t *saved, struct failure 
               config_text_scan(text, APPLIANCE_CONFIG, note_line, saved, failure);
     free((char *)text.data);
     return is_read;
+}
+
+bool appliance_config_load(struct configuration *configuration, struct failure *failure)
+{
+    struct configuration_source source = {.argv = NODE_ARGV};
+    return configuration_load(configuration, &source, failure);
 }
 
 json_t *appliance_config_prepare(json_t *settings, struct failure *failure)
@@ -100,8 +108,7 @@ bool appliance_config_save(json_t *settings, struct steps *steps)
     if (steps->is_dry)
         return true;
     const char *password_file = json_string_value(json_object_get(settings, "password-file"));
-    char *argv[] = {(char[]){"shrike"}, (char[]){"--config=" APPLIANCE_CONFIG}, NULL};
-    struct config_change change = {APPLIANCE_CONFIG, argv, settings, .tenant = NULL};
+    struct config_change change = {APPLIANCE_CONFIG, NODE_ARGV, settings, .tenant = NULL};
     struct configuration result;
     act_as_service(true);
     bool is_saved = (password_file == NULL || make_password(&steps->failure)) &&

@@ -1,10 +1,11 @@
-// Set-up's changes to the installed node's config file.
+// The installed node's config file, and set-up's changes to it.
 #pragma once
 
+#include "api/configuration.h"
 #include "control/host/steps.h"
 
-#define APPLIANCE_CONFIG "/etc/shrike/shrike.conf"
-
+// What the node would start with.
+bool appliance_config_load(struct configuration *configuration, struct failure *failure);
 // {NAME: TEXT, or null where it has none}, as the file now stands for each name in `settings`.
 // Adds a password file to `settings` if nothing else guards the node. NULL if it fails.
 json_t *appliance_config_prepare(json_t *settings, struct failure *failure);

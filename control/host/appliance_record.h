@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "control/host/nic.h"
+#include "base/failure.h"
 
 #define APPLIANCE_RECORD "/var/lib/shrike/setup.json"
 
@@ -18,5 +18,7 @@ struct appliance_record {
     json_t *file; // after a read, it owns the rest
 };
 
-bool appliance_record_write(const struct appliance_record *record, struct failure *failure);
-bool appliance_record_read(struct appliance_record *record, struct failure *failure);
+bool appliance_record_write(const char *path, const struct appliance_record *record,
+                            struct failure *failure);
+bool appliance_record_read(const char *path, struct appliance_record *record,
+                           struct failure *failure);

@@ -171,3 +171,20 @@ bool nic_check_isolation(const struct nic *nic, struct failure *failure)
     globfree(&group);
     return is_alone;
 }
+
+// The kernel's ice limps on without its packet-processing profile, but DPDK's refuses the NIC. The
+// name may have the NIC's serial number in it, and the file may be compressed.
+bool nic_check_firmware(const struct nic *nic, const char *folder, struct failure *failure)
+{
+    if (strcmp(nic->driver, "ice") != 0)
+        return true;
+    char pattern[SYSFS_TEXT_SIZE];
+    snprintf(pattern, sizeof(pattern), "%s/{,updates/}intel/ice/ddp/ice{,-????????????????}.pkg*",
+             folder);
+    glob_t files;
+    bool is_found = glob(pattern, GLOB_BRACE, NULL, &files) == 0;
+    globfree(&files);
+    return is_found ||
+           fail_with(failure, "%s needs %s/intel/ice/ddp/ice.pkg; install firmware-misc-nonfree",
+                     nic->pci, folder);
+}

@@ -26,3 +26,5 @@ bool nic_find(const char *name, struct nic *nic, struct failure *failure);
 bool nic_is_bifurcated(const struct nic *nic);
 // Whether vfio-pci can have it: there is an IOMMU, and nothing else in its group has a driver.
 bool nic_check_isolation(const struct nic *nic, struct failure *failure);
+// Whether `folder` has what DPDK will load for it. Only a NIC with its kernel driver can fail.
+bool nic_check_firmware(const struct nic *nic, const char *folder, struct failure *failure);

@@ -9,7 +9,7 @@
 #define MAX_WORDS 16
 #define LINE_SIZE 2048
 
-bool steps_announce(struct steps *steps, const char *format, ...)
+void steps_announce(struct steps *steps, const char *format, ...)
 {
     char line[LINE_SIZE];
     va_list arguments;
@@ -21,7 +21,6 @@ bool steps_announce(struct steps *steps, const char *format, ...)
     else
         printf("%s%s\n", steps->is_dry ? "would: " : "", line);
     fflush(stdout);
-    return !steps->is_dry;
 }
 
 bool steps_run(struct steps *steps, const char *format, ...)
@@ -31,7 +30,8 @@ bool steps_run(struct steps *steps, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(line, sizeof(line), format, arguments);
     va_end(arguments);
-    if (!steps_announce(steps, "%s", line))
+    steps_announce(steps, "%s", line);
+    if (steps->is_dry)
         return true;
 
     char *words[MAX_WORDS + 1] = {0};

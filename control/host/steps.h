@@ -11,7 +11,6 @@ struct steps {
     struct failure failure;
 };
 
-// Returns whether the step is to be taken.
-bool steps_announce(struct steps *steps, const char *format, ...) PRINTF_LIKE(2);
+void steps_announce(struct steps *steps, const char *format, ...) PRINTF_LIKE(2);
 // Runs a program. The words are split at spaces, and no shell reads them.
 bool steps_run(struct steps *steps, const char *format, ...) PRINTF_LIKE(2);

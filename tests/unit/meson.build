@@ -7,6 +7,7 @@ effects_fixture = declare_dependency(
 
 # NAME is built from NAME_test.c.
 unit_tests = {
+  'appliance': [host],
   'byte_queue': [base],
   'capture': [drivers],
   'collection': [store],
@@ -22,6 +23,7 @@ unit_tests = {
   'list': [store],
   'message': [api],
   'planner': [planner_model],
+  'port_config': [drivers],
   'real': [resp, libm],
   'reply_reader': [resp],
   'request': [resp],
