@@ -108,3 +108,25 @@ configure_sanitized() {
     CC="$(command -v ccache || true) clang" configure "$1" -Doptimization=1 -Db_sanitize="$2" \
         -Db_lundef=false -Dc_args="-fno-sanitize-recover=all ${*:3}"
 }
+
+# A stage is a function stage_NAME. Ends the script unless each name is a stage's.
+check_stages() {
+    local stage
+    for stage; do
+        declare -F "stage_$stage" >/dev/null ||
+            die "no stage '$stage'; use any of: $(all_stages | paste -sd ' ')"
+    done
+}
+
+all_stages() {
+    compgen -A function stage_ | sed 's/^stage_//'
+}
+
+run_stages() {
+    local stage
+    for stage; do
+        echo "== $stage (at ${SECONDS} s)"
+        "stage_$stage"
+    done
+    echo "== passed in ${SECONDS} s"
+}

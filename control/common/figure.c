@@ -29,3 +29,12 @@ struct figure figure_of(const json_t *object, const char *field, enum figure_uni
     return json_is_number(value) ? figure_format(json_number_value(value), unit)
                                  : (struct figure){"-"};
 }
+
+struct figure figure_clock(time_t unix_seconds)
+{
+    struct figure figure = {"-"};
+    struct tm local;
+    if (localtime_r(&unix_seconds, &local) != NULL)
+        strftime(figure.text, sizeof(figure.text), "%T", &local);
+    return figure;
+}

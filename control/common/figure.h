@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <time.h>
 
 enum figure_unit {
     FIGURE_COUNT,  // 12.3k
@@ -18,3 +19,5 @@ struct figure {
 struct figure figure_format(double value, enum figure_unit unit);
 // "-" if the field is not a number.
 struct figure figure_of(const json_t *object, const char *field, enum figure_unit unit);
+// The local time of day, as in 23:59:59.
+struct figure figure_clock(time_t unix_seconds);

@@ -61,13 +61,11 @@ static enum ctl_exit read_options(struct ctl *ctl, int argc, char **argv, struct
         if (strchr(order->action->options, letter) == NULL)
             return ctl_fail(ctl, CTL_USAGE, "cluster %s takes no --%s", order->action->name,
                             option->name);
-        int64_t seconds = 0;
-        if (letter == 't' &&
-            (!decimal_parse(bytes_of_text(optarg), &seconds) || seconds < 1 || seconds > INT32_MAX))
-            return ctl_fail(ctl, CTL_USAGE, "--timeout takes a whole number of seconds, not '%s'",
-                            optarg);
+        uint64_t seconds = 0;
+        if (letter == 't' && !ctl_number(ctl, "--timeout", 1, INT32_MAX, &seconds))
+            return CTL_USAGE;
         if (letter == 't')
-            order->timeout_ns = (uint64_t)seconds * NS_PER_SECOND;
+            order->timeout_ns = seconds * NS_PER_SECOND;
         else if (letter == 'w')
             order->waits = false;
         else

@@ -1,9 +1,10 @@
 #include "control/ctl/cluster_text.h"
 
-#include "api/json_field.h"
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
+
+#include "api/json_field.h"
 
 #define BAR_FULL "##############################"
 #define BAR_WIDTH ((int)sizeof(BAR_FULL) - 1)

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "api/configuration.h"
+#include "control/common/allocate.h"
 #include "control/ctl/commands.h"
 
 // Values are safe text already.
@@ -66,8 +67,7 @@ static void print_saved(json_t *reply)
 
 static enum ctl_exit check_file(struct ctl *ctl, char *path)
 {
-    struct configuration *configuration = malloc(sizeof(*configuration));
-    CHECK(configuration != NULL);
+    struct configuration *configuration = control_allocate(sizeof(*configuration));
     char flag[] = "--config";
     struct configuration_source source = {.argv = (char *[]){flag, flag, path, NULL}};
     struct failure failure;

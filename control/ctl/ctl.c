@@ -74,17 +74,16 @@ void ctl_print_json(json_t *body)
 
 enum ctl_exit ctl_fail(struct ctl *ctl, enum ctl_exit code, const char *format, ...)
 {
-    char text[1024];
+    struct failure failure;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
+    failure_format(&failure, format, arguments);
     va_end(arguments);
-    struct failure failure;
-    if (code == CTL_USAGE)
-        fail_with(&failure, "%s; see shrikectl %s%s--help", text,
+    if (code == CTL_USAGE) {
+        struct failure cause = failure;
+        fail_with(&failure, "%s; see shrikectl %s%s--help", cause.text,
                   ctl->command ? ctl->command->name : "", ctl->command ? " " : "");
-    else
-        fail_with(&failure, "%s", text);
+    }
     fprintf(stderr, "shrikectl: %s\n", failure.text);
     if (ctl->json) {
         json_t *body = message_failure(failure.text);

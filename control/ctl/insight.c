@@ -1,9 +1,7 @@
 // shrikectl insight: a report of the recent traffic, laid out for a terminal.
-#include <time.h>
-
+#include "control/insight/insight.h"
 #include "control/common/figure.h"
 #include "control/ctl/commands.h"
-#include "control/insight/insight.h"
 
 #define MOST_COLUMNS 10
 #define CELL_SIZE 1024
@@ -170,18 +168,9 @@ static void print_table(const struct table *table, const json_t *rows, size_t mo
         printf("  and %zu more\n", json_array_size(rows) - count);
 }
 
-struct clock_text {
-    char text[sizeof("23:59:59")];
-};
-
-static struct clock_text clock_of(const json_t *object, const char *field)
+static struct figure clock_of(const json_t *object, const char *field)
 {
-    struct clock_text clock = {""};
-    time_t seconds = field_integer(object, field);
-    struct tm local;
-    if (localtime_r(&seconds, &local) != NULL)
-        strftime(clock.text, sizeof(clock.text), "%T", &local);
-    return clock;
+    return figure_clock(field_integer(object, field));
 }
 
 // Breaks lines between words.

@@ -6,6 +6,7 @@
 #include "api/summary.h"
 #include "base/clock.h"
 #include "base/safe_text.h"
+#include "control/common/figure.h"
 #include "control/ctl/commands.h"
 
 #define BUSY_PAUSE_NS (2 * NS_PER_MS)
@@ -50,10 +51,7 @@ static void print_line(const struct ctl *ctl, const struct summary_record *line)
         return;
     }
     const uint64_t *numbers = line->numbers;
-    time_t seconds = (time_t)(numbers[LOGGED_UNIX_MS] / 1000);
-    struct tm local = {0};
-    localtime_r(&seconds, &local);
-    printf("%02d:%02d:%02d.%03" PRIu64, local.tm_hour, local.tm_min, local.tm_sec,
+    printf("%s.%03" PRIu64, figure_clock((time_t)(numbers[LOGGED_UNIX_MS] / 1000)).text,
            numbers[LOGGED_UNIX_MS] % 1000);
     print_text(" ", line->tenant, "");
     print_text(" ", line->texts[ITEM_ADDRESS], "");

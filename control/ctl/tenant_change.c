@@ -1,4 +1,5 @@
 #include "control/ctl/tenant_change.h"
+#include "control/common/allocate.h"
 
 #include <sodium.h>
 #include <stdlib.h>
@@ -113,8 +114,7 @@ static bool order_add_secrets(struct order *order, struct failure *failure)
 // Leaves a reply in ctl->reply, as a daemon would.
 static enum ctl_exit save_in_file(struct ctl *ctl, const char *path, json_t *request)
 {
-    struct configuration *result = malloc(sizeof(*result));
-    CHECK(result != NULL);
+    struct configuration *result = control_allocate(sizeof(*result));
     struct failure failure;
     bool is_saved =
         config_change_save(&(struct config_change){path, .tenant = request}, result, &failure);

@@ -2,7 +2,6 @@
 
 #include <curses.h>
 #include <sys/param.h>
-#include <time.h>
 #include <wchar.h>
 
 #include "api/json_field.h"
@@ -146,11 +145,9 @@ static int draw_table(int line, const struct column *columns, const json_t *rows
 static void draw_summary(const json_t *report)
 {
     char text[MAX_TEXT];
-    char clock[16];
-    time_t until = field_integer(report, "to");
-    strftime(clock, sizeof(clock), "%T", localtime_r(&until, &(struct tm){0}));
     const char *tenant = field_text(report, "tenant");
-    snprintf(text, sizeof(text), "Shrike  %s  last %s s%s%s", clock,
+    snprintf(text, sizeof(text), "Shrike  %s  last %s s%s%s",
+             figure_clock(field_integer(report, "to")).text,
              figure_of(report, "seconds", FIGURE_COUNT).text, tenant[0] ? "  tenant " : "", tenant);
     attron(A_BOLD);
     put_text(0, 0, COLS, text);

@@ -57,12 +57,12 @@ void exchange_reply(struct exchange *exchange, json_t *body)
 
 void exchange_fail(struct exchange *exchange, const char *format, ...)
 {
-    char text[1024];
+    struct failure failure;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
+    failure_format(&failure, format, arguments);
     va_end(arguments);
-    exchange_reply(exchange, message_failure(text));
+    exchange_reply(exchange, message_failure(failure.text));
 }
 
 void exchange_forward(struct exchange *exchange)

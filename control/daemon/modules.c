@@ -43,12 +43,10 @@ void modules_tell(struct control *control, bool is_connected)
 
 void control_log(const char *format, ...)
 {
-    char text[1024];
+    struct failure line;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
+    failure_format(&line, format, arguments);
     va_end(arguments);
-    struct failure line;
-    fail_with(&line, "%s", text);
     fprintf(stderr, "shrike-control: %s\n", line.text);
 }

@@ -1,8 +1,9 @@
 #include "control/insight/cluster_report.h"
 
-#include "api/json_field.h"
 #include <stdlib.h>
 #include <sys/param.h>
+
+#include "api/json_field.h"
 
 // A key with 0.3% of the cluster's traffic is left out only by proxies that see little of it.
 #define SHARED_KEYS 1024

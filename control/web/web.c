@@ -45,8 +45,8 @@ struct web {
     struct connections connections;
     LIST_HEAD(, job) jobs;
     unsigned job_count;
-    char token[SETTINGS_MAX_PASSWORD +
-               1]; // the one that goes with the address, whatever is reloaded
+    // The one that goes with the address, whatever is reloaded.
+    char token[SETTINGS_MAX_PASSWORD + 1];
     char url[ENDPOINT_MAX_TEXT + sizeof("http:///")];
 };
 
