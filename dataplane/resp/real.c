@@ -71,7 +71,7 @@ static bool read_common_double(struct bytes text, double *value)
     return true;
 }
 
-bool double_parse(struct bytes text, double *value)
+static bool read_double(struct bytes text, double *value, bool is_loose)
 {
     if (read_common_double(text, value))
         return true;
@@ -80,19 +80,17 @@ bool double_parse(struct bytes text, double *value)
     if (!terminate(text, copy))
         return false;
     *value = strtod(copy, &end);
-    return is_strict(copy, end, text.length, *value);
+    return is_loose ? *end == '\0' && !isnan(*value) : is_strict(copy, end, text.length, *value);
+}
+
+bool double_parse(struct bytes text, double *value)
+{
+    return read_double(text, value, false);
 }
 
 bool double_parse_loosely(struct bytes text, double *value)
 {
-    if (read_common_double(text, value))
-        return true;
-    char copy[LONG_DOUBLE_ROOM];
-    char *end;
-    if (!terminate(text, copy))
-        return false;
-    *value = strtod(copy, &end);
-    return *end == '\0' && !isnan(*value);
+    return read_double(text, value, true);
 }
 
 bool long_double_parse(struct bytes text, long double *value)
