@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "api/json_field.h"
+#include "control/common/allocate.h"
 
 // A key with 0.3% of the cluster's traffic is left out only by proxies that see little of it.
 #define SHARED_KEYS 1024
@@ -66,6 +67,7 @@ struct summary cluster_report_part(const struct ledger *ledger, const struct ins
 
 struct merging {
     const struct cluster_map *map;
+    json_t *unheard; // the slots of each of the map's members, by name, until it is heard of
     struct digest cluster;
     struct window window;
     uint64_t node_requests;
@@ -88,22 +90,28 @@ static const char *member_name(const struct cluster_map *map, uint16_t member)
     return member < map->member_count ? map->members[member].name : NULL;
 }
 
-// Returns how many slots the node leads.
-static json_int_t set_slots(json_t *row, const struct cluster_map *map, const char *name)
+static json_t *count_slots(const struct cluster_map *map)
 {
-    uint16_t member = 0;
-    while (map != NULL && member < map->member_count &&
-           strcmp(map->members[member].name, name) != 0)
-        member++;
-    json_int_t led = 0;
-    json_int_t copied = 0;
-    for (size_t slot = 0; map != NULL && slot < SLOT_COUNT; slot++) {
-        led += map->slots[slot].primary == member;
-        for (size_t i = 0; i < CLUSTER_MAX_COPIES; i++)
-            copied += map->slots[slot].replicas[i] == member;
+    json_t *members = json_object();
+    if (map == NULL)
+        return members;
+    struct {
+        int led;
+        int copied;
+    } *counts = control_allocate((map->member_count + 1) * sizeof(*counts));
+    for (size_t slot = 0; slot < SLOT_COUNT; slot++) {
+        uint16_t holders[PLAN_MAX_MEMBERS];
+        for (unsigned i = slot_plan_holders(&map->slots[slot], holders); i-- > 0;) {
+            counts[holders[i]].led += i == 0;
+            counts[holders[i]].copied += i > 0;
+        }
     }
-    json_object_update_new(row, json_pack("{s:I, s:I}", "slots", led, "replica_slots", copied));
-    return led;
+    for (uint32_t i = 0; i < map->member_count; i++)
+        json_object_set_new(
+            members, map->members[i].name,
+            json_pack("{s:i, s:i}", "slots", counts[i].led, "replica_slots", counts[i].copied));
+    free(counts);
+    return members;
 }
 
 static void add_box_row(struct merging *merging, const struct box_summary *part, json_t *note,
@@ -120,7 +128,9 @@ static void add_box_row(struct merging *merging, const struct box_summary *part,
         json_object_del(row, limits[i]);
     if (part->role == ROLE_NODE) {
         uint64_t uses = box.box.traffic.counters[COUNT_KEY_USES];
-        merging->leading_nodes += set_slots(row, merging->map, part->name) > 0 || uses > 0;
+        json_object_update_new(row, json_pack("{s:i, s:i}", "slots", 0, "replica_slots", 0));
+        json_object_update(row, json_object_get(merging->unheard, part->name));
+        merging->leading_nodes += field_integer(row, "slots") > 0 || uses > 0;
         merging->node_requests += uses;
         merging->busiest = MAX(merging->busiest, uses);
     }
@@ -236,10 +246,19 @@ json_t *cluster_report_merge(const struct box_summary *parts, size_t count,
 {
     struct merging merging = {
         .map = map,
+        .unheard = count_slots(map),
         .lists = json_pack("{s:[], s:[], s:[], s:[]}", "nodes", "proxies", "missing", "findings"),
     };
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         add_part(&merging, &parts[i]);
+        json_object_del(merging.unheard, parts[i].name);
+    }
+    // A node whose daemon is down has not been asked, though it may well serve.
+    const char *name;
+    json_t *slots;
+    json_object_foreach(merging.unheard, name, slots)
+        json_array_append_new(json_object_get(merging.lists, "missing"), json_string(name));
+    json_decref(merging.unheard);
     bool is_known =
         query->tenant == NULL || digest_account(&merging.cluster, query->tenant) != NULL;
     json_t *report = is_known ? report_merged(&merging, query) : NULL;

@@ -3,5 +3,5 @@
 
 #include "control/insight/ledger.h"
 
-// Looks at the ledger's latest few seconds.
+// Looks at the ledger's latest few seconds. It is called after each ledger_add.
 void detect_findings(struct ledger *ledger);

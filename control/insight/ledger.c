@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #include "control/common/allocate.h"
-#include "control/insight/detect.h"
 
 #define COARSE_STEP 30
 // A core's 32-bit counts hold this long, at ten times the rate that a core reaches.
@@ -110,7 +109,6 @@ void ledger_add(struct ledger *ledger, int64_t from_ms, int64_t to_ms, struct by
     digest_clear(&digest);
     ledger->since = ledger->since == 0 ? window.from : MIN(ledger->since, window.from);
     ledger->latest = window.to;
-    detect_findings(ledger);
 }
 
 void ledger_set_largest(struct ledger *ledger, unsigned core, struct bytes summary)

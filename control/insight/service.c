@@ -8,6 +8,7 @@
 #include "control/daemon/ops.h"
 #include "control/daemon/timer.h"
 #include "control/insight/cluster_report.h"
+#include "control/insight/detect.h"
 
 #define NO_TENANT "there is no tenant '%.64s'"
 // A core seals its interval at the end of its round.
@@ -120,6 +121,7 @@ static void on_page(void *context, const struct message *reply)
     ledger_add(insight->ledger, insight->from_ms, insight->to_ms,
                (struct bytes){(const char *)evbuffer_pullup(insight->pages, -1),
                               evbuffer_get_length(insight->pages)});
+    detect_findings(insight->ledger);
     end_collection(insight, NULL);
 }
 

@@ -242,3 +242,7 @@ def test_a_cluster_names_the_real_client_and_the_node(tmp_path):
         assert sum(part["last"] - part["first"] + 1 for part in report["map"]) == 16384
         text = proxies[0].ctl("insight", "--cluster", "--tenant", "ads")
         assert all(word in text for word in ("celebrity", "culprit", "Skew", "proxy2"))
+
+        cluster.boxes["a"].daemon.stop()
+        wait_until(lambda: "boxes/live/a" not in cluster.entries(), PATIENCE)
+        assert b.ctl_json("insight", "--cluster")["missing"] == ["a"]

@@ -8,6 +8,7 @@
 #include "api/tenant_fields.h"
 #include "control/config/edit.h"
 #include "control/insight/cluster_report.h"
+#include "control/insight/detect.h"
 #include "drivers/driver.h"
 #include "engine/tenancy.h"
 #include "tests/fuzz/rig.h"
@@ -172,8 +173,10 @@ static void print_report(json_t *report)
 static void read_summary(struct bytes input)
 {
     struct ledger *ledger = ledger_create();
-    for (int64_t ago_ms = 3000; ago_ms > 0; ago_ms -= 1000)
+    for (int64_t ago_ms = 3000; ago_ms > 0; ago_ms -= 1000) {
         ledger_add(ledger, NOW_MS - ago_ms, NOW_MS - ago_ms + 1000, input);
+        detect_findings(ledger);
+    }
     ledger_set_largest(ledger, 0, input);
     struct insight_query query = {
         5, 3, ledger->tenant_count > 0 && input.length % 2 == 0 ? ledger->tenants[0]->name : NULL};

@@ -8,6 +8,7 @@
 #include "base/random.h"
 #include "control/common/allocate.h"
 #include "control/insight/cluster_report.h"
+#include "control/insight/detect.h"
 #include "insight/collector.h"
 #include "store/index.h"
 #include "tests/unit/unit.h"
@@ -130,6 +131,7 @@ static void end_second(struct box *box)
     }
     ledger_add(box->ledger, box->now_ms, box->now_ms + 1000,
                (struct bytes){writer.data, writer.length});
+    detect_findings(box->ledger);
     box->now_ms += 1000;
     free(writer.data);
 }
