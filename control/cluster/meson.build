@@ -9,6 +9,6 @@ planner = declare_dependency(
 
 cluster_sources = files(
   'cluster.c', 'compaction.c', 'courier.c', 'enrolment.c', 'gather.c', 'leader.c', 'records.c',
-  'roster.c', 'status.c', 'survey.c', 'wishes.c',
+  'roster.c', 'status.c', 'survey.c', 'tenant_changes.c', 'wishes.c',
 )
 cluster = declare_dependency(sources: cluster_sources, dependencies: [etcd, planner])

@@ -90,4 +90,6 @@ void gatherer_step(struct cluster *cluster);
 
 // survey.c
 void surveys_stop(struct cluster *cluster);
+
+// tenant_changes.c
 void cluster_change_tenants(struct tenant_storage *storage, struct exchange *exchange);
