@@ -1,5 +1,6 @@
 """The proxy's rows of table E, beside twemproxy. A proxy has the server's CPU to itself, and the
-nodes share the load's."""
+nodes share the load's. The boxes are on the links that twemproxy and the other tables use, which
+the switch of scripts/cluster would add its own cost to."""
 
 import json
 import secrets
@@ -10,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 from typing import Callable, Iterator, Sequence
+
+from local_cluster.cluster import ETCD_READY, etcd_command
 
 from .experiment import Experiment
 from .model import MB, Row, Target, depth
@@ -68,10 +71,7 @@ class Rig:
         boxes["dpdk"] = [*self._flags("dpdk", setup.server_cpu), "--role", "proxy"]
         boxes["sockets"] = [*self._flags("sockets", setup.server_cpu), "--role", "proxy",
                             "--listen", f"127.0.0.1:{PORT}"]
-        control = [self._start(
-            ["etcd", "--data-dir", self._folder / "etcd", "--listen-client-urls", ETCD_URL,
-             "--advertise-client-urls", ETCD_URL, "--heartbeat-interval", 20,
-             "--election-timeout", 200], "ready to serve")]
+        control = [self._start(etcd_command(self._folder, ETCD_URL), ETCD_READY)]
         started = {}
         for name, flags in boxes.items():
             flags += ["--name", name, "--domain", name, "--etcd", ETCD_URL, "--copies", 1,

@@ -20,6 +20,13 @@ MOST_OF_A_ROLE = 49
 FIRST_HOST_NUMBER = {"node": 50, "proxy": 100}
 ADMIN_OFFSET = 100
 DAEMON = "-control"
+ETCD_READY = "ready to serve"
+
+
+def etcd_command(folder: Path, url: str) -> list[str]:
+    return ["etcd", "--data-dir", str(folder / "etcd"), "--listen-client-urls", url,
+            "--advertise-client-urls", url, "--heartbeat-interval", "20",
+            "--election-timeout", "200"]
 
 
 @dataclass
@@ -94,9 +101,7 @@ class Cluster:
     def _recipe(self, name: str) -> tuple[list[str], str]:
         """A program's command, and what it prints once it is ready."""
         if name == "etcd":
-            return [*self.network.enter(name), "etcd", "--data-dir", str(self.folder / "etcd"),
-                    "--listen-client-urls", ETCD_URL, "--advertise-client-urls", ETCD_URL,
-                    "--heartbeat-interval", "20", "--election-timeout", "200"], "ready to serve"
+            return [*self.network.enter(name), *etcd_command(self.folder, ETCD_URL)], ETCD_READY
         box = self.box(name.removesuffix(DAEMON))
         program = "shrike-control" if name.endswith(DAEMON) else "shrike"
         command = [*self.network.enter(box.name), str(self.build / program), *self._flags(box)]
