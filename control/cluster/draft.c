@@ -281,15 +281,28 @@ bool draft_close(struct draft *draft, struct cluster_map *next)
     return changed;
 }
 
-enum slot_progress draft_progress(const struct draft *draft, unsigned slot)
+// The primary's, if it tells of the slot's present plan.
+static const struct node_report *current_report(const struct draft *draft, unsigned slot)
 {
     const struct slot_plan *plan = &draft->slots[slot];
     const struct seat *primary = &draft->seats[plan->primary];
     const struct node_report *report = primary->node->report;
     if (!seat_listens(primary) || report == NULL || report->epoch < plan->epoch ||
         report->epoch > draft->map->epoch)
-        return SLOT_NOT_PRIMARY;
-    return node_report_progress(report, slot);
+        return NULL;
+    return report;
+}
+
+enum slot_progress draft_progress(const struct draft *draft, unsigned slot)
+{
+    const struct node_report *report = current_report(draft, slot);
+    return report != NULL ? node_report_progress(report, slot) : SLOT_NOT_PRIMARY;
+}
+
+bool draft_is_declined(const struct draft *draft, unsigned slot)
+{
+    const struct node_report *report = current_report(draft, slot);
+    return report != NULL && node_report_declines(report, slot);
 }
 
 unsigned draft_count_domains(const struct draft *draft, const uint16_t *seats, unsigned count)

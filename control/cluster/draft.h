@@ -94,6 +94,7 @@ void draft_set(struct draft *draft, unsigned slot, struct slot_plan plan);
 unsigned seat_shared_slots(const struct seat *seat, unsigned other);
 // What the primary says of the slot's present plan.
 enum slot_progress draft_progress(const struct draft *draft, unsigned slot);
+bool draft_is_declined(const struct draft *draft, unsigned slot);
 // The holders and the learner, without the one that is leaving.
 unsigned plan_stayers(const struct slot_plan *plan, uint16_t stayers[PLAN_MAX_MEMBERS]);
 unsigned draft_count_domains(const struct draft *draft, const uint16_t *seats, unsigned count);

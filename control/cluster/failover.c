@@ -51,7 +51,7 @@ static bool start_empty(struct draft *draft, unsigned slot)
     return true;
 }
 
-// The replica that should succeed a dead primary, of those that can be told.
+// The replica that should succeed the primary, of those that can be told.
 static uint16_t choose_successor(const struct draft *draft, const struct slot_plan *plan)
 {
     uint16_t best = MEMBER_NONE;
@@ -76,11 +76,12 @@ bool draft_fail_over(struct draft *draft, unsigned slot)
     if (alive == 0)
         return start_empty(draft, slot);
     bool lost_learner = plan.learner != MEMBER_NONE && !draft->seats[plan.learner].counted;
-    if (alive == count && !lost_learner)
+    uint16_t successor = choose_successor(draft, &plan);
+    bool is_declined = successor != MEMBER_NONE && draft_is_declined(draft, slot);
+    if (alive == count && !lost_learner && !is_declined)
         return false;
 
-    if (draft->seats[plan.primary].dead) {
-        uint16_t successor = choose_successor(draft, &plan);
+    if (draft->seats[plan.primary].dead || is_declined) {
         if (successor == MEMBER_NONE)
             return false;
         plan_promote(&plan, successor);
@@ -89,7 +90,7 @@ bool draft_fail_over(struct draft *draft, unsigned slot)
         return false;
     }
     for (unsigned i = 0; i < count; i++) {
-        if (draft->seats[holders[i]].dead)
+        if (draft->seats[holders[i]].dead || (i == 0 && is_declined))
             plan_drop_replica(&plan, holders[i]);
     }
     if (lost_learner || plan.primary != holders[0])

@@ -62,6 +62,7 @@ struct cluster_report {
     uint64_t incarnation;
     uint64_t epoch;
     uint8_t progress[SLOT_COUNT];            // enum slot_progress
+    bool declines[SLOT_COUNT];               // to be primary, since its copy is not whole
     uint32_t silent_ms[CLUSTER_MAX_MEMBERS]; // since a member that it shares a slot with was heard
 };
 

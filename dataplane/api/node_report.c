@@ -32,6 +32,11 @@ static unsigned mark_peers(const struct cluster_map *map, uint64_t self, bool *i
     return total;
 }
 
+static bool is_listed(const struct cluster_report *report, unsigned slot)
+{
+    return report->progress[slot] != SLOT_NOT_PRIMARY || report->declines[slot];
+}
+
 struct node_report *node_report_create(const struct cluster_report *report,
                                        const struct cluster_map *map)
 {
@@ -39,7 +44,7 @@ struct node_report *node_report_create(const struct cluster_report *report,
     unsigned peer_count = mark_peers(map, report->incarnation, is_peer);
     unsigned slot_count = 0;
     for (unsigned slot = 0; slot < SLOT_COUNT; slot++)
-        slot_count += report->progress[slot] != SLOT_NOT_PRIMARY;
+        slot_count += is_listed(report, slot);
 
     struct node_report *compact = node_report_allocate(peer_count, slot_count);
     compact->incarnation = report->incarnation;
@@ -51,7 +56,7 @@ struct node_report *node_report_create(const struct cluster_report *report,
     }
     struct led_slot *led = compact->slots;
     for (unsigned slot = 0; slot < SLOT_COUNT; slot++) {
-        if (report->progress[slot] != SLOT_NOT_PRIMARY)
+        if (is_listed(report, slot))
             *led++ = (struct led_slot){(uint16_t)slot, report->progress[slot]};
     }
     return compact;
@@ -62,9 +67,20 @@ static int led_slot_compare(const void *slot, const void *led)
     return (int)*(const unsigned *)slot - ((const struct led_slot *)led)->slot;
 }
 
+static const struct led_slot *find_slot(const struct node_report *report, unsigned slot)
+{
+    return bsearch(&slot, report->slots, report->slot_count, sizeof(*report->slots),
+                   led_slot_compare);
+}
+
 enum slot_progress node_report_progress(const struct node_report *report, unsigned slot)
 {
-    const struct led_slot *led =
-        bsearch(&slot, report->slots, report->slot_count, sizeof(*led), led_slot_compare);
+    const struct led_slot *led = find_slot(report, slot);
     return led != NULL ? led->progress : SLOT_NOT_PRIMARY;
+}
+
+bool node_report_declines(const struct node_report *report, unsigned slot)
+{
+    const struct led_slot *led = find_slot(report, slot);
+    return led != NULL && led->progress == SLOT_NOT_PRIMARY;
 }

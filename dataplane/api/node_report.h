@@ -11,7 +11,7 @@ struct peer_silence {
 
 struct led_slot {
     uint16_t slot;
-    uint8_t progress; // enum slot_progress
+    uint8_t progress; // enum slot_progress; SLOT_NOT_PRIMARY if the node declines the slot
 };
 
 struct node_report {
@@ -30,3 +30,4 @@ struct node_report *node_report_create(const struct cluster_report *report,
                                        const struct cluster_map *map);
 
 enum slot_progress node_report_progress(const struct node_report *report, unsigned slot);
+bool node_report_declines(const struct node_report *report, unsigned slot);

@@ -47,7 +47,8 @@ static const struct setting table[] = {
      .help = "The most connections that may be open at once."},
     {"max-request", &setting_size, FIELD(max_request), "SIZE", .least = MB, .most = GB,
      .derived = "memory / 16, within 4mb to 64mb, plus 64kb",
-     .help = "The largest request, with all of its arguments."},
+     .help = "The largest request, with all of its arguments. A cluster's node takes an eighth of "
+             "a core's store at most, and lowers the default to fit."},
     {"timeout", &setting_live_number, FIELD(timeout), "SECONDS", .initial = "0", .most = INT32_MAX,
      .live = true, .help = "Close a client that has been idle this long; 0 for never."},
     {"slowlog-log-slower-than", &setting_live_number, FIELD(slowlog_log_slower_than), "MICROS",
@@ -202,10 +203,23 @@ void settings_set_defaults(struct settings *settings)
     }
 }
 
+uint64_t settings_default_max_request(const struct settings *settings)
+{
+    uint64_t size = MIN(MAX(settings->memory / 16, 4 * MB), 64 * MB);
+    if (settings_in_cluster(settings) && settings->role == ROLE_NODE) {
+        // A replicated write needs its room in one store, which is about this large.
+        int64_t store =
+            ((int64_t)settings->memory - (int64_t)(64 * MB)) / (int64_t)settings->cores.count -
+            (int64_t)(16 * MB);
+        size = MIN(size, (uint64_t)MAX(store / 10, (int64_t)MB) / MB * MB);
+    }
+    return size + 64 * KB;
+}
+
 void settings_derive_limits(struct settings *settings)
 {
     if (settings->max_request == 0)
-        settings->max_request = MIN(MAX(settings->memory / 16, 4 * MB), 64 * MB) + 64 * KB;
+        settings->max_request = settings_default_max_request(settings);
     if (settings->max_clients == 0)
         settings->max_clients = MIN(settings->memory / (32 * KB), 131072);
 }

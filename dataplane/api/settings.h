@@ -96,6 +96,8 @@ static inline bool settings_in_cluster(const struct settings *settings)
     return settings->etcd.count > 0;
 }
 
+uint64_t settings_default_max_request(const struct settings *settings);
+
 // Whether other machines could reach the node.
 static inline bool settings_are_exposed(const struct settings *settings)
 {

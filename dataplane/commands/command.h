@@ -84,6 +84,12 @@ static inline bool command_takes(const struct command *command, size_t argc)
     return command->arity > 0 ? argc == (size_t)command->arity : argc >= (size_t)-command->arity;
 }
 
+static inline bool command_has_one_key(const struct command *command)
+{
+    return command->keys.first > 0 && command->keys.last == command->keys.first &&
+           command->keys.count_at == 0;
+}
+
 // Whether the reply may be of any length.
 static inline bool command_returns_data(const struct command *command, const struct bytes *argv,
                                         size_t argc)

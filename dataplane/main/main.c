@@ -116,8 +116,9 @@ static bool node_run(struct admin *admin, const struct tenant_list *tenants,
         return false;
     struct engine *engine =
         role_create(admin, failure) ? engine_create_within(settings, driver, failure) : NULL;
-    if (engine == NULL) {
+    if (engine == NULL || (admin->reporter != NULL && !replica_check_room(engine, failure))) {
         driver_destroy(driver);
+        engine_destroy(engine);
         role_destroy(admin);
         return false;
     }

@@ -19,5 +19,7 @@
 #define PEER_NOT_HERE "NOTHERE"
 #define PEER_BEHIND "BEHIND"
 
+#define ERROR_CROSS_SLOT "CROSSSLOT Keys in request don't hash to the same slot"
+
 // A longer reply starts a run of refusals on a PEER_PROXY link.
 #define PEER_LONG_REPLY ((size_t)64 << 10)

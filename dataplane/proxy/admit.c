@@ -6,6 +6,7 @@
 #include "commands/queueing.h"
 #include "engine/observe.h"
 #include "engine/round.h"
+#include "peer/words.h"
 #include "proxy/dispatch.h"
 #include "proxy/split.h"
 #include "proxy/transaction.h"
@@ -38,12 +39,6 @@ void admit_init(struct proxy_core *self)
         CHECK(command != NULL);
         self->forms[i] = (struct form_row){command, named_forms[i].form};
     }
-}
-
-static bool has_one_key(const struct command *command)
-{
-    return command->keys.first > 0 && command->keys.last == command->keys.first &&
-           command->keys.count_at == 0;
 }
 
 static enum form form_of(const struct proxy_core *self, const struct command *command)
@@ -160,11 +155,6 @@ ALWAYS_INLINE enum step forward(struct proxy_core *self, struct job *job,
     return STEP_DONE;
 }
 
-static size_t size_of(const struct request *request)
-{
-    return request->length + (request->argc + 1) * ARGUMENT_OVERHEAD;
-}
-
 static bool is_write(const struct request *request)
 {
     return (request->route.command->flags & COMMAND_WRITE) != 0;
@@ -173,7 +163,7 @@ static bool is_write(const struct request *request)
 ALWAYS_INLINE enum step forward_whole(struct proxy_core *self, struct caller *caller,
                                       const struct request *request, enum form form, uint16_t slot)
 {
-    size_t size = size_of(request);
+    size_t size = kept_size(request);
     if (UNLIKELY(!can_forward(self, caller, 1, size)))
         return put_off(self, caller, request, 1, size);
     struct job *job = job_add(self, caller, form, is_write(request));
@@ -191,7 +181,7 @@ static enum step forward_split(struct proxy_core *self, struct caller *caller, u
 {
     const struct request *request = &self->role.core->round.requests[index];
     const struct command *command = request->route.command;
-    struct keyed_request keyed = {request->argv, request->argc, size_of(request),
+    struct keyed_request keyed = {request->argv, request->argc, kept_size(request),
                                   command_keys(command, request->argv, request->argc),
                                   (command->flags & COMMAND_DIVISIBLE) != 0};
     // The proxy's own, empty store words the error.
@@ -320,7 +310,7 @@ enum step admit_request(struct core_role *role, struct client *client, unsigned 
         return run_here(self, caller, index);
     if (UNLIKELY(!has_window(self, caller) || caller->is_exclusive))
         return hold(caller, caller->count / 2);
-    if (LIKELY(request->route.stores != 0 && has_one_key(command) &&
+    if (LIKELY(request->route.stores != 0 && command_has_one_key(command) &&
                may_run(self, &client->session, command) && !client->session.in_transaction))
         return forward_whole(self, caller, request, FORM_SLOT,
                              slot_of_key(request->argv[command->keys.first]));

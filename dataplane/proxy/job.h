@@ -77,6 +77,12 @@ static inline void job_free(struct proxy_core *self, struct job *job)
 // Frees a list of jobs and their parts. One that is on a link is freed when its reply comes.
 void jobs_discard(struct proxy_core *self, struct job *first);
 
+// The most that a request takes as a RESP array.
+static inline size_t kept_size(const struct request *request)
+{
+    return request->length + (request->argc + 1) * ARGUMENT_OVERHEAD;
+}
+
 // Starts and ends the writing of a span of `kept`, for which room was reserved.
 static inline void kept_open(struct caller *caller, struct reply *writer)
 {

@@ -2,7 +2,6 @@
 
 #include "engine/handover.h"
 #include "peer/words.h"
-#include "proxy/receive.h"
 
 #define REDIAL_NS (20 * NS_PER_MS)
 #define DIAL_LIMIT_NS (2 * NS_PER_SECOND)
@@ -99,7 +98,7 @@ static void on_received(struct stream_handler *handler, struct stream *stream, s
 {
     (void)stream;
     struct link *link = link_of(handler);
-    link_receive(link->self, link, bytes);
+    link->self->receive(link->self, link, bytes);
     stores_release(link->self->role.core);
 }
 

@@ -8,6 +8,7 @@
 #include "proxy/deliver.h"
 #include "proxy/dispatch.h"
 #include "proxy/link.h"
+#include "proxy/receive.h"
 
 #define SWEEP_NS (10 * NS_PER_MS)
 // Of a core's share of --memory.
@@ -117,6 +118,7 @@ struct proxy *proxy_create(const struct settings *settings, const struct members
         self->jobs = (struct job *)(memory + jobs_at);
         self->job_capacity = job_count;
         self->callers = (struct caller *)(memory + callers_at);
+        self->receive = link_receive;
         self->links = (struct link *)(memory + links_at);
         self->link_capacity = link_count;
         TAILQ_INIT(&self->touched);

@@ -239,6 +239,7 @@ struct proxy_core {
     size_t job_capacity;
     size_t jobs_left;
 
+    void (*receive)(struct proxy_core *self, struct link *link, struct bytes bytes);
     struct link *links;
     struct link *free_links;
     struct link *unsent_links;

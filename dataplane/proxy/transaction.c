@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "commands/queueing.h"
+#include "peer/words.h"
 #include "proxy/link.h"
 #include "proxy/split.h"
 
@@ -11,7 +12,7 @@ void transaction_note(struct caller *caller, const struct request *request, enum
     struct queued *queued = &caller->queued;
     const struct command *command = request->route.command;
     struct key_layout keys = command_keys(command, request->argv, request->argc);
-    queued->size += request->length + (request->argc + 1) * ARGUMENT_OVERHEAD;
+    queued->size += kept_size(request);
     queued->writes |= (command->flags & COMMAND_WRITE) != 0;
     if (form_covers_cluster(form)) {
         queued->has_keys = queued->crosses_slots = true;

@@ -4,8 +4,6 @@
 
 #include "proxy/job.h"
 
-#define ERROR_CROSS_SLOT "CROSSSLOT Keys in request don't hash to the same slot"
-
 // Notes a command that the session has just queued.
 void transaction_note(struct caller *caller, const struct request *request, enum form form);
 // Whether EXEC must go to a node.

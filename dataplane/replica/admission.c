@@ -5,10 +5,11 @@
 
 #include "commands/queueing.h"
 #include "peer/words.h"
+#include "replica/effect_apply.h"
+#include "replica/effect_room.h"
 #include "replica/holding.h"
 #include "replica/log.h"
 
-#define ERROR_CROSS_SLOT "CROSSSLOT Keys in request don't hash to the same slot"
 #define ERROR_NO_ROOM_TO_COPY \
     "OOM the node has no room to replicate so large a write; send it in parts, or raise memory"
 #define ERROR_SIZE 160
@@ -43,9 +44,8 @@ static void forget_touched(struct shard *shard)
 
 static void touch_keys(struct shard *shard, const struct call *call)
 {
-    struct key_spec keys = call->command->keys;
-    if (LIKELY(keys.first > 0 && keys.last == keys.first && keys.count_at == 0)) {
-        shard->touched[shard->touched_count++] = slot_of_key(call->argv[keys.first]);
+    if (LIKELY(command_has_one_key(call->command))) {
+        shard->touched[shard->touched_count++] = slot_of_key(call->argv[call->command->keys.first]);
         return;
     }
     struct key_layout layout = command_keys(call->command, call->argv, call->argc);
@@ -171,6 +171,17 @@ static uint64_t followers_limit(const struct shard *shard)
     return limit;
 }
 
+// What a follower needs of its max-request: room for the record, and for a command's arguments.
+static size_t staged_size(const struct entrant *entrant)
+{
+    const struct call *call = entrant->call;
+    if (!(call->command->flags & COMMAND_EXEC))
+        return call->request_length + call->argc * sizeof(struct bytes);
+    size_t arguments = entrant->hold->most_arguments * EFFECT_ARGUMENT_SIZE;
+    return transaction_bytes(&call->session->transaction) +
+           (arguments > ROUND_SPACE_SIZE ? arguments : 0);
+}
+
 static void promise(struct replica *replica, store_set stores, size_t pages)
 {
     FOR_EACH_STORE (owner, stores)
@@ -188,9 +199,9 @@ static bool has_logged_bytes(const struct replica *replica, store_set stores)
 
 // Finds pages for a write's records. A long one is put together in the store first, which must not
 // evict the very value that it records.
-static bool reserve(struct shard *owner, const struct call *call, size_t room, size_t copies)
+static bool reserve(struct shard *owner, const struct call *call, size_t room, size_t logged)
 {
-    if (!logs_reserve(owner, room * copies))
+    if (!logs_reserve(owner, logged))
         return false;
     return LIKELY(call->request_length <= BUFFER_SMALL_TRANSFER) ||
            store_make_room(owner->pages.store, room + blob_room(call->request_length),
@@ -204,22 +215,30 @@ static bool run_write(struct entrant *entrant)
     struct call *call = entrant->call;
     store_set stores = 0;
     size_t copies = 0;
+    size_t copy_room = 0;
     for (unsigned i = 0; i < shard->touched_count; i++) {
-        const struct slot_state *slot = &replica->slots[shard->touched[i]];
-        if (slot->fed != 0)
-            stores |= (store_set)1 << shard_of_slot(replica, shard->touched[i])->index;
-        copies = MAX(copies, (size_t)__builtin_popcountll(slot->fed));
+        unsigned number = shard->touched[i];
+        feed_set fed = replica->slots[number].fed;
+        if (fed == 0)
+            continue;
+        const struct shard *owner = shard_of_slot(replica, number);
+        stores |= (store_set)1 << owner->index;
+        copies = MAX(copies, (size_t)__builtin_popcountll(fed));
+        if (UNLIKELY(owner->transfer.feed != NULL))
+            copy_room = MAX(copy_room, effects_copy_room(replica->effects, call, number,
+                                                         sizeof(struct record_header)));
     }
     if (stores == 0)
         return call_execute(call, entrant->out);
 
     size_t room = effects_room(replica->effects, call, sizeof(struct record_header));
+    size_t logged = room * copies + copy_room;
     bool is_exec = call->command->flags & COMMAND_EXEC;
-    size_t length = is_exec ? transaction_bytes(&call->session->transaction) : call->request_length;
+    size_t length = staged_size(entrant);
     if (UNLIKELY(length > SURELY_TAKEN) && length > followers_limit(shard))
         return fail(entrant, "ERR request is larger than a replica's max-request");
     FOR_EACH_STORE (owner, stores) {
-        if (LIKELY(reserve(replica->shards[owner], call, room, copies)))
+        if (LIKELY(reserve(replica->shards[owner], call, room, logged)))
             continue;
         if (has_logged_bytes(replica, stores) && !hold_is_overdue(entrant->hold))
             return delay(entrant, OBSTACLE_CROWDED);
@@ -228,7 +247,7 @@ static bool run_write(struct entrant *entrant)
             return fail(entrant, length > SURELY_TAKEN ? ERROR_NO_ROOM_TO_COPY : ERROR_NO_MEMORY);
     }
     promise(replica, stores,
-            buffer_pages_for(room * copies) + MIN(shard->touched_count * copies, SHARD_MAX_FEEDS));
+            buffer_pages_for(logged) + MIN(shard->touched_count * copies, SHARD_MAX_FEEDS));
     bool is_done = call_execute(call, entrant->out);
     promise(replica, stores, 0);
     return is_done;
@@ -287,7 +306,10 @@ static bool queue(struct entrant *entrant)
         return fail(entrant, "ERR a cluster runs no command on all keys in a transaction");
     if (!join_transaction(entrant))
         return fail(entrant, ERROR_CROSS_SLOT);
-    entrant->hold->transaction_writes |= entrant->writes;
+    struct hold *hold = entrant->hold;
+    hold->transaction_writes |= entrant->writes;
+    if (entrant->writes)
+        hold->most_arguments = MAX(hold->most_arguments, entrant->call->argc);
     return call_execute(entrant->call, entrant->out);
 }
 
@@ -321,6 +343,7 @@ static NEVER_INLINE bool admit_on_session(struct entrant *entrant)
     if (session->transaction.watches.length == 0) {
         hold->transaction_slot = NO_SLOT;
         hold->transaction_writes = false;
+        hold->most_arguments = 0;
         if (shard->touched_count > 0)
             hold->watched_reign = shard->replica->slots[shard->touched[0]].reign;
     }

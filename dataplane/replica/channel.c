@@ -6,7 +6,7 @@
 #define SLICE_BATCHES 32
 #define SLICE_BYTES ((size_t)256 << 10)
 // A longer payload is put together in the staging area. This leaves room for an argument a byte.
-#define SHORT_PAYLOAD (ROUND_SPACE_SIZE / (sizeof(struct bytes) + 1))
+#define SHORT_PAYLOAD (ROUND_SPACE_SIZE / (EFFECT_ARGUMENT_SIZE + 1))
 
 // The log's channel; or else an unused one, or the one that has been silent longest.
 static struct channel *find_channel(struct replica *replica, uint64_t incarnation, uint32_t store)

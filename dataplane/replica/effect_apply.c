@@ -143,10 +143,8 @@ static bool match_keys(struct applier *applier, const struct effect_step *step,
 static bool replay(struct applier *applier, const struct effect_step *step, struct key *key)
 {
     size_t argc = step->body.command.argc;
-    if (request_space_left(&applier->space) / (sizeof(struct bytes) + sizeof(bool)) < argc) {
-        remove_for(step, key);
-        return true;
-    }
+    if (request_space_left(&applier->space) / EFFECT_ARGUMENT_SIZE < argc)
+        return false;
     struct bytes *argv = applier->space.front;
     bool *existed = (bool *)(argv + argc);
     struct step_reader reader = {.rest = step->text};

@@ -3,7 +3,9 @@
 // what was emitted up to the end, it has what the primary had then.
 #pragma once
 
-#include "replica/effects.h"
+#include "api/slot_set.h"
+
+struct effects;
 
 // What a step emits at most, but for one longer element.
 #define EFFECT_COPY_STEP ((size_t)96 << 10)

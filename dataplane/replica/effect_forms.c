@@ -10,6 +10,9 @@
 #include "resp/real.h"
 #include "store/string_value.h"
 
+// A reader needs space for all the arguments of a step.
+#define POPPED_PER_STEP 4096
+
 // The command has already checked it.
 static int64_t integer_at(const struct call *call, size_t position)
 {
@@ -44,13 +47,12 @@ static bool reserve_for(struct effect_store *own, struct key *key, size_t bytes)
     return key_refind(key);
 }
 
-void write_string(struct effect_store *own, unsigned slot, struct key *key, size_t request_length)
+void write_string(struct effect_store *own, unsigned slot, struct key *key, size_t longest)
 {
     if (key->entry->type != TYPE_STRING)
         return;
-    // A longer string is none that this request has made.
     size_t length = string_get(key).bytes.length;
-    if (length > request_length + LONG_DOUBLE_ROOM || !reserve_for(own, key, length))
+    if (length > longest || !reserve_for(own, key, length))
         return;
     writer_step(&own->writes, KIND_STRING, slot, key);
     writer_number(&own->writes, (uint64_t)entry_expiry(key->entry) + 1);
@@ -240,18 +242,18 @@ static size_t take_number_line(struct byte_cursor *cursor)
     return number;
 }
 
-// Writes an SREM of the members in SPOP's reply, and returns how many they are.
+// Writes SREMs of the members in SPOP's reply, and returns how many they are.
 static size_t write_popped(const struct write *write, struct effect_writer *writer, unsigned kind)
 {
     const struct reply *reply = &write->call->reply;
     struct byte_cursor cursor = byte_queue_seek(reply->queue, reply->start.length);
     size_t count = write->call->argc == 3 ? take_number_line(&cursor) : 1;
-    if (count == 0)
-        return 0;
-    struct replay replay = {0, NULL, 2 + count, 1, true};
-    writer_command_start(writer, kind, write->slot, &write->first.key, &replay);
-    writer_argument(writer, BYTES("srem"), false);
     for (size_t i = 0; i < count; i++) {
+        if (i % POPPED_PER_STEP == 0) {
+            struct replay replay = {0, NULL, 2 + MIN(count - i, POPPED_PER_STEP), 1, true};
+            writer_command_start(writer, kind, write->slot, &write->first.key, &replay);
+            writer_argument(writer, BYTES("srem"), false);
+        }
         size_t length = take_number_line(&cursor);
         writer_number(writer, 2 * length);
         while (length > 0) {
@@ -334,7 +336,8 @@ static void write_one_key(struct write *write)
 {
     switch (write->form) {
     case FORM_REPLACE:
-        write_string(write->own, write->slot, &write->first.key, write->call->request_length);
+        write_string(write->own, write->slot, &write->first.key,
+                     write->call->request_length + LONG_DOUBLE_ROOM);
         break;
     case FORM_EXPIRY:
         write_expiry(write);

@@ -41,5 +41,6 @@ static inline bool call_replied_zero(const struct call *call)
 void write_look_before(struct write *write);
 // For a write that succeeded. Keys that are now missing are left to the caller. It may evict.
 void write_steps(struct write *write);
-// The same for one key of a write of FORM_REPLACE, which has been found.
-void write_string(struct effect_store *own, unsigned slot, struct key *key, size_t request_length);
+// The same for one key of a write of FORM_REPLACE, which has been found. A string of over
+// `longest` bytes is none that the write has made, and is left out.
+void write_string(struct effect_store *own, unsigned slot, struct key *key, size_t longest);

@@ -28,14 +28,15 @@ static bool has_run(const struct call *call)
     return !call->reply.overflowed && !call->stopped_for_reply && call->short_stores == 0;
 }
 
-// For a command whose keys may lie in any slots.
+// For a command whose keys may lie in any slots. Those of one slot that come in a row share a
+// payload, so a failover cannot part them.
 static void record_each_key(struct call *call)
 {
     call->command->run(call);
     if (!has_run(call))
         return;
-    bool has_written = !call->reply.is_error && !call_replied_zero(call);
     struct key_layout layout = command_keys(call->command, call->argv, call->argc);
+    bool has_written = layout.spec.step == 2 && !call->reply.is_error && !call_replied_zero(call);
     for (size_t i = 0; i < layout.count; i++) {
         size_t position = key_layout_position(&layout, i);
         unsigned slot = slot_of_key(call->argv[position]);
@@ -44,12 +45,14 @@ static void record_each_key(struct call *call)
             continue;
         struct key key =
             keyspace_key(&own->store->keyspaces[call->session->tenant], call->argv[position]);
+        // A key may come many times, and a long last value must not be written for each.
         if (key_refind(&key) && has_written)
-            write_string(own, slot, &key, call->request_length);
+            write_string(own, slot, &key, call->argv[position + 1].length);
         if (key.entry == NULL)
             write_removal(own, slot, &key);
-        end_payload(own);
     }
+    FOR_EACH_STORE (owner, call->route->stores)
+        end_payload(&effects_of_call(call)->stores[owner]);
 }
 
 ALWAYS_INLINE void find_written(struct call *call, size_t position, struct written_key *written)
@@ -131,7 +134,7 @@ void record_run(struct call *call)
     struct write write;
     write.call = call;
     write.form = effect_form_of(&effects->rules, command);
-    bool has_one_key = command->keys.last == command->keys.first && command->keys.count_at == 0;
+    bool has_one_key = command_has_one_key(command);
     if (!has_one_key && write.form == FORM_REPLACE) {
         record_each_key(call);
         return;

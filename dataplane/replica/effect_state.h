@@ -5,6 +5,7 @@
 //   a copy  -> effect_copy.c -> effect_piece.c -> effect_writer.c
 #pragma once
 
+#include "api/slot_set.h"
 #include "commands/journal.h"
 #include "replica/census.h"
 #include "replica/effect_rules.h"

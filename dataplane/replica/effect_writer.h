@@ -4,8 +4,9 @@
 
 #include <endian.h>
 
+#include "commands/call.h"
 #include "replica/effect_format.h"
-#include "replica/effects.h"
+#include "replica/effect_sink.h"
 #include "store/block.h"
 
 // Holds any step that has two keys and no other text.

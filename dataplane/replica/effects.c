@@ -1,18 +1,10 @@
 #include "replica/effects.h"
 
 #include "base/region.h"
-#include "commands/list_key.h"
 #include "replica/effect_copy.h"
 #include "replica/effect_follow.h"
-#include "replica/effect_piece.h"
 #include "replica/effect_record.h"
 #include "replica/effect_walk.h"
-#include "resp/real.h"
-
-// A step's kind and numbers, and what a tenant other than `default` adds.
-#define STEP_ROOM (2 * VARINT_MAX_SIZE)
-#define TENANT_ROOM (TENANT_MAX_NAME + VARINT_MAX_SIZE)
-#define USUAL_MEMBER 128
 
 static struct effect_store *observed(const struct store_observer *observer)
 {
@@ -106,8 +98,8 @@ void effects_attach(struct effects *effects, struct engine *engine, struct effec
                                                 is_void,  purge,    leads,   count_led};
         own->store = own->census.store = server->stores[i];
         own->store->observer = &own->observer;
-        own->census.first_slot = howmany(i * SLOT_COUNT, server->core_count);
-        own->census.end_slot = howmany((i + 1) * SLOT_COUNT, server->core_count);
+        own->census.first_slot = effects_first_slot(i, server->core_count);
+        own->census.end_slot = effects_first_slot(i + 1, server->core_count);
         own->session = (struct session){.protocol = 2, .authenticated = true};
         writer_init(&own->writes, server, own->store, sink);
         writer_init(&own->removals, server, own->store, sink);
@@ -122,58 +114,6 @@ void effects_assign(struct effects *effects, unsigned slot, bool is_led, bool is
     slot_set_put(&own->emitting, slot, is_led && is_followed);
     if (!is_led || !is_followed)
         effect_copy_forget(effects, slot);
-}
-
-// The element that LMOVE may take from either end of its source.
-static size_t moved_bytes(const struct call *call)
-{
-    struct key key = server_key(call->server, call->session->tenant, call->argv[1]);
-    key.entry = index_find(&key.keyspace->index, key.hash, key.name);
-    if (key.entry == NULL || key.entry->type != TYPE_LIST)
-        return 0;
-    return MAX(piece_measure(&key, 0, 1).bytes, piece_measure(&key, value_size(&key) - 1, 1).bytes);
-}
-
-static size_t popped_bytes(const struct call *call)
-{
-    int64_t count = 1;
-    struct key key = server_key(call->server, call->session->tenant, call->argv[1]);
-    key.entry = index_find(&key.keyspace->index, key.hash, key.name);
-    if (key.entry == NULL || key.entry->type != TYPE_SET ||
-        (call->argc > 2 && !decimal_parse(call->argv[2], &count)) ||
-        (size_t)count >= value_size(&key))
-        return 0;
-    struct piece sample = piece_measure(&key, 0, count > 1 ? USUAL_MEMBER * 8 : 1);
-    return count * (sample.bytes / sample.count);
-}
-
-size_t effects_room(const struct effects *effects, const struct call *call, size_t overhead)
-{
-    const struct command *command = call->command;
-    size_t each = STEP_ROOM + overhead + (call->session->tenant != TENANT_DEFAULT) * TENANT_ROOM;
-    size_t length = call->request_length;
-    size_t argc = call->argc;
-    size_t room = LONG_DOUBLE_ROOM;
-    enum effect_form form = effect_form_of(&effects->rules, command);
-    if (command->flags & COMMAND_EXEC) {
-        length = call->session->transaction.queued.length;
-        argc = 4 * (size_t)call->session->transaction.count;
-    } else if (command->flags & COMMAND_ALL_STORES) {
-        room += SLOT_COUNT / call->server->core_count * each;
-    } else if (call->route->stores == 0) {
-        return 0;
-    } else if (form == FORM_OWN) {
-        room += argc * (each + call->argv[3].length);
-    } else if (form == FORM_REPLACE) {
-        room += argc * each;
-    } else if (form == FORM_LIST_MOVE || form == FORM_SET_POP) {
-        length += form == FORM_LIST_MOVE ? moved_bytes(call) : popped_bytes(call);
-    }
-    room += length + argc * sizeof(uint32_t) + each;
-    const struct store_copy *copy = &effects->stores[call->route->core].copy;
-    if (UNLIKELY(copy->is_running) || command->flags & COMMAND_EXEC)
-        room += 2 * PIECE_SIZE + length + follow_credit(length, argc) + argc * each;
-    return room;
 }
 
 bool effects_drop(struct effects *effects, unsigned slot)

@@ -31,6 +31,7 @@ struct hold {
     uint16_t parked_slot;      // its next request waits for this one
     bool is_parked_write;
     bool transaction_writes;
+    uint32_t most_arguments; // of a write that it has queued
     struct client *client;
     struct core *core;
     uint64_t delayed_since_ns; // 0 if its last request ran

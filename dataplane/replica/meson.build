@@ -1,7 +1,7 @@
 effects_sources = files(
   'census.c', 'effect_apply.c', 'effect_build.c', 'effect_copy.c', 'effect_follow.c',
-  'effect_forms.c', 'effect_piece.c', 'effect_record.c', 'effect_rules.c', 'effect_step.c',
-  'effect_writer.c', 'effects.c',
+  'effect_forms.c', 'effect_piece.c', 'effect_record.c', 'effect_room.c', 'effect_rules.c',
+  'effect_step.c', 'effect_writer.c', 'effects.c',
 )
 effects_layers = [engine]
 effects = declare_dependency(

@@ -88,13 +88,19 @@ static void ask_to_yield(struct shard *shard, struct slot_state *slot, const str
     leading_set_followers(shard, slot, roster.followers, roster.count);
 }
 
-// False while keys that must not be served are still in the store.
+// False if the node declines, or while keys that must not be served are still in the store.
 static bool begin_reign(struct shard *shard, struct slot_state *slot, const struct slot_plan *plan)
 {
     leading_step_down(shard, slot);
     slot->epoch = plan->epoch;
     slot->source = 0;
     bool is_reborn = slot->birth != plan->birth;
+    // To lead without the keys would wipe the replicas that have them. The leader names another.
+    if (!is_reborn && plan->replicas[0] != MEMBER_NONE &&
+        (slot->contents != CONTENTS_WHOLE || !slot->is_held)) {
+        counter_set(&slot->declined_epoch, plan->epoch);
+        return false;
+    }
     if ((is_reborn || slot->contents != CONTENTS_WHOLE) && !following_drop(shard, slot))
         return false;
     slot->serve_from_ns = MAX(slot->granted_until_ns, slot->earlier_grants_until_ns);

@@ -17,6 +17,9 @@
 
 // A core that holds replies is woken for acknowledgements, but may just miss that.
 #define HOLDING_NAP_NS NS_PER_MS
+// For a moment a store holds a write's request, its value, the value that it replaces, its record,
+// and that record again in the log of each of three followers.
+#define WRITE_ROOM_FACTOR 8
 
 static void wake_holders(struct shard *shard)
 {
@@ -145,8 +148,8 @@ struct replica *replica_create(const struct settings *settings, const struct mem
         shard->role.ops = &role_ops;
         shard->replica = replica;
         shard->index = i;
-        shard->first_slot = howmany(i * SLOT_COUNT, count);
-        shard->end_slot = howmany((i + 1) * SLOT_COUNT, count);
+        shard->first_slot = effects_first_slot(i, count);
+        shard->end_slot = effects_first_slot(i + 1, count);
         shard->review_ns = NEVER;
         shard->holds = (struct hold *)(shard + 1);
         shard->intakes = (struct intake *)((char *)shard->holds + holds_size);
@@ -154,6 +157,18 @@ struct replica *replica_create(const struct settings *settings, const struct mem
         intakes_init(shard);
     }
     return replica;
+}
+
+bool replica_check_room(const struct engine *engine, struct failure *failure)
+{
+    const struct settings *settings = engine->server.settings;
+    size_t store = (size_t)engine->server.stores[0]->arena.page_count * ARENA_PAGE_SIZE;
+    size_t most = MAX(store / WRITE_ROOM_FACTOR, settings_default_max_request(settings));
+    return settings->max_request <= most ||
+           fail_with(failure,
+                     "a core's store of %zumb cannot replicate writes as large as max-request; use "
+                     "--max-request %zumb or less, more memory, or fewer cores",
+                     store >> 20, most >> 20);
 }
 
 void replica_attach(struct replica *replica, struct engine *engine)

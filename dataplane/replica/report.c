@@ -95,7 +95,9 @@ void replica_report(struct replica *replica, struct cluster_report *report)
     for (unsigned number = 0; number < SLOT_COUNT; number++) {
         const struct slot_state *slot = &replica->slots[number];
         const struct slot_plan *plan = &map->slots[number];
-        report->progress[number] = self == MEMBER_NONE || plan->primary != self ? SLOT_NOT_PRIMARY
+        bool is_named = self != MEMBER_NONE && plan->primary == self;
+        report->declines[number] = is_named && counter_read(&slot->declined_epoch) == plan->epoch;
+        report->progress[number] = !is_named || report->declines[number] ? SLOT_NOT_PRIMARY
                                    : counter_read(&slot->led_epoch) != plan->epoch
                                        ? SLOT_WAITING
                                        : progress_of(slot, now_ns);

@@ -9,6 +9,7 @@
 
 #include <sys/param.h>
 
+#include "api/slot_set.h"
 #include "base/clock.h"
 #include "peer/dial.h"
 #include "replica/effects.h"
@@ -104,6 +105,7 @@ struct slot_state {
     uint64_t epoch;           // of the newest plan that it has acted on; older claims are refused
     uint64_t birth;           // of its keys
     struct counter led_epoch; // of the plan that it last led by; the report reads it
+    struct counter declined_epoch; // of the last one that it would not lead by; the same
 
     uint64_t source;  // the serial of the channel that it follows, or 0
     uint64_t grantee; // the incarnation that it last followed

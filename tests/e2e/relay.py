@@ -1,27 +1,28 @@
-"""Stands between nodes and one node's port, to hold up, break or garble their streams."""
+"""Stands between callers and one port, to hold up, break or garble their streams."""
 
 import contextlib
 import select
 import socket
 import threading
 
-from cluster_maps import Member, member_of
-
 
 class Relay:
-    """Put `member` in a map, in place of the node. Bytes that go to the node pass through
-    `garble`, with the number of those before them. Nothing passes while `is_holding`."""
+    """Callers connect to `address`. Their bytes pass through `garble`, with the number of those
+    before them. Nothing passes while `is_holding`. A connection joins `marked` once it has sent
+    `mark`, and hears nothing more once it is in `muted`."""
 
-    def __init__(self, node):
+    def __init__(self, host, port, mark=None):
         self.is_holding = False
         self.garble = None
-        self._target = (node.host, node.port)
+        self.marked, self.muted = set(), set()
+        self._mark = mark
+        self._target = (host, port)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._peers = {}
         self._passed = {}
         self._lock = threading.Lock()
         self._is_open = True
-        self.member = Member(member_of(node).incarnation, *self._listener.getsockname())
+        self.address = self._listener.getsockname()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
@@ -42,7 +43,11 @@ class Relay:
 
     def _accept(self):
         caller = self._listener.accept()[0]
-        callee = socket.create_connection(self._target)
+        try:
+            callee = socket.create_connection(self._target)
+        except OSError:
+            caller.close()
+            return
         for end in caller, callee:
             end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._peers.update({caller: callee, callee: caller})
@@ -56,7 +61,10 @@ class Relay:
                     offset = self._passed[source]
                     self._passed[source] += len(data)
                     data = self.garble(data, offset) if self.garble else data
-                self._peers[source].sendall(data)
+                    if self._mark and self._mark in data:
+                        self.marked.add(source)
+                if self._peers[source] not in self.muted:
+                    self._peers[source].sendall(data)
                 return
         for end in source, self._peers[source]:
             del self._peers[end]

@@ -1,62 +1,19 @@
 """How the daemon reaches etcd: TLS, logins, and endpoints that fail."""
 
-import contextlib
-import selectors
 import signal
-import socket
 import ssl
-import threading
 import urllib.error
 
 from etcd_cluster import Cluster, Etcd, encoded, free_port, states, status
 from harness import PATIENCE, run, wait_until
+from relay import Relay
 
 
-class Relay(contextlib.ExitStack):
-    """Passes connections on to a port of loopback. Those that are muted stay open, in silence."""
-
-    def __init__(self, port):
-        super().__init__()
-        self._port = port
-        self._listener = self.enter_context(socket.create_server(("127.0.0.1", 0)))
-        self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
-        self._selector = self.enter_context(selectors.DefaultSelector())
-        self._selector.register(self._listener, selectors.EVENT_READ)
-        self._sockets = []
-        self.watches = set()
-        self.muted = set()
-        self.mutes_all = False
-        self._is_over = threading.Event()
-        thread = threading.Thread(target=self._run)
-        thread.start()
-        self.callback(thread.join)
-        self.callback(self._is_over.set)
-
-    def _run(self):
-        while not self._is_over.is_set():
-            for key, _ in self._selector.select(0.02):
-                with contextlib.suppress(OSError):
-                    self._pass_on(key.fileobj, key.data) if key.data else self._accept()
-        for end in self._sockets:
-            end.close()
-
-    def _accept(self):
-        ends = self._listener.accept()[0], socket.create_connection(("127.0.0.1", self._port))
-        self._sockets += ends
-        self._selector.register(ends[0], selectors.EVENT_READ, ends[1])
-        self._selector.register(ends[1], selectors.EVENT_READ, ends[0])
-
-    def _pass_on(self, source, target):
-        data = b""
-        with contextlib.suppress(OSError):
-            data = source.recv(1 << 16)
-        if data.startswith(b"POST /v3/watch"):
-            self.watches.add(target)
-        if not data:
-            self._selector.unregister(source)
-            target.shutdown(socket.SHUT_WR)
-        elif not self.mutes_all and source not in self.muted:
-            target.sendall(data)
+def relay_to(cluster):
+    """Marks the connections that watch. Returns it and its URL."""
+    relay = Relay("127.0.0.1", cluster.etcd.port, mark=b"POST /v3/watch")
+    cluster.callback(relay.close)
+    return relay, "http://%s:%d" % relay.address
 
 
 def serial_of(box):
@@ -67,19 +24,19 @@ def test_endpoints_and_watches_that_fall_silent(tmp_path):
     etcd = Etcd(tmp_path / "etcd")
     with Cluster(tmp_path, etcd) as cluster:
         cluster.callback(etcd.kill)
-        relay = cluster.enter_context(Relay(etcd.port))
+        relay, relay_url = relay_to(cluster)
         changer = cluster.start("proxy1")
         wait_until(lambda: status(changer).get("leader"), PATIENCE)
-        box = cluster.start("proxy2", "--etcd", f"127.0.0.1:{free_port()},{relay.url},{etcd.url}")
+        box = cluster.start("proxy2", "--etcd", f"127.0.0.1:{free_port()},{relay_url},{etcd.url}")
         changer.ctl("cluster", "copies", "1", "--no-wait")
-        wait_until(lambda: serial_of(box) == 1 and relay.watches, PATIENCE)
+        wait_until(lambda: serial_of(box) == 1 and relay.marked, PATIENCE)
 
-        relay.muted |= relay.watches
+        relay.muted |= relay.marked
         changer.ctl("cluster", "copies", "2", "--no-wait")
         etcd.ask("kv/compaction", revision=etcd.put("/other", "x")["header"]["revision"])
         wait_until(lambda: serial_of(box) == 2, PATIENCE)
 
-        relay.mutes_all = True
+        relay.hold()
         changer.ctl("cluster", "copies", "3", "--no-wait")
         wait_until(lambda: serial_of(box) == 3, PATIENCE)
 
@@ -88,15 +45,15 @@ def test_a_leader_that_does_not_know_that_it_is_deposed_changes_nothing(tmp_path
     etcd = Etcd(tmp_path / "etcd")
     with Cluster(tmp_path, etcd) as cluster:
         cluster.callback(etcd.kill)
-        relay = cluster.enter_context(Relay(etcd.port))
-        leader = cluster.start("proxy", "--etcd", relay.url)
+        relay, relay_url = relay_to(cluster)
+        leader = cluster.start("proxy", "--etcd", relay_url)
         wait_until(lambda: status(leader).get("leader"), PATIENCE)
         node = cluster.start("a")
         wait_until(lambda: "a" in states(node), PATIENCE)
         leader.daemon.process.send_signal(signal.SIGSTOP)
         try:
             node.ctl("cluster", "add", "a", "--no-wait")
-            relay.muted |= relay.watches
+            relay.muted |= relay.marked
             lease = etcd.ask("lease/grant", TTL=600)["ID"]
             etcd.put(cluster.prefix + "state/leader", "usurper", lease=lease)
             before = cluster.entries().get("state/map")

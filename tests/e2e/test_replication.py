@@ -8,9 +8,11 @@ import threading
 import pytest
 
 from boxes import Boxes, key_in
-from cluster_maps import ALL_SLOTS, COPYING, SETTLED, WAITING, report_of
+from cluster_maps import (ALL_SLOTS, COPYING, NOT_PRIMARY, SETTLED, WAITING, Member,
+                          cluster_flags, member_of, report_of)
 from harness import wait_until
 from relay import Relay
+from test_startup import refusal
 from wire import Error, Wire
 
 LEASE_MS = 500
@@ -21,8 +23,8 @@ class Peer:
 
     def __init__(self, node):
         self.node = node
-        self.relay = Relay(node)
-        self.member = self.relay.member
+        self.relay = Relay(node.host, node.port)
+        self.member = Member(member_of(node).incarnation, *self.relay.address)
         self.client = node.client()
 
     def info(self, name):
@@ -35,7 +37,7 @@ class Peer:
 class Trio:
     def __init__(self, boxes):
         self.maps = boxes.maps
-        self.peers = [Peer(boxes.start_node("--max-request", "4mb", cores=cores, memory="160mb"))
+        self.peers = [Peer(boxes.start_node("--max-request", "4mb", cores=cores, memory="256mb"))
                       for cores in (2, 1, 3)]
         self.proxy = boxes.start_proxy()
         self.plan(self.peers[0])  # a test may plan only the slots that it uses
@@ -256,6 +258,32 @@ def test_survivors_that_differ_are_brought_level(trio, is_heir_ahead, size):
     assert [other.client.lrange(key, 0, -1) for key in keys] == lists
 
 
+def test_a_replica_that_is_being_copied_does_not_lead_over_a_whole_one(trio):
+    a, whole, partial = trio.peers
+    key = key_in(0)
+    trio.settle(a, [whole], slots=[0], empty=True)
+    assert a.client.set(key, bytes(1 << 20))
+    passed = []
+
+    def stop_halfway(data, offset):
+        passed.append(len(data))
+        partial.relay.is_holding = sum(passed) > 100_000
+        return data
+
+    partial.relay.garble = stop_halfway
+    applied = partial.info("applied_records")
+    trio.plan(a, [whole, partial], slots=[0])
+    trio.deliver(a, whole, partial)
+    wait_until(lambda: partial.relay.is_holding and partial.info("applied_records") > applied + 2)
+    trio.plan(partial, [whole], slots=[0])
+    trio.deliver(*trio.peers)
+    partial.relay.garble, partial.relay.is_holding = None, False
+    wait_until(lambda: report_of(partial.node).progress[0] != WAITING)
+    assert report_of(partial.node).progress[0] == NOT_PRIMARY
+    trio.settle(whole, slots=[0])
+    assert whole.client.strlen(key) == 1 << 20
+
+
 def test_a_cut_off_primary_stops_before_its_witness_starts(trio):
     a, b, _ = trio.peers
     trio.settle(a, witness=b, slots=[0], empty=True)
@@ -340,6 +368,20 @@ def test_writes_wait_for_a_full_log_and_the_largest_request_replicates(trio):
     assert b.client.get(key) == value
 
 
+def test_a_replica_keeps_the_key_of_any_write_of_very_many_arguments(trio):
+    a, b, _ = trio.peers
+    trio.settle(a, [b], slots=[0], empty=True)
+    key = key_in(0)
+    wire = Wire(a.node)
+    wire.pipeline(*(["SADD", key, *range(at, at + 70_000)] for at in (0, 70_000, 140_000)))
+    assert len(wire.call("SPOP", key, 200_000)) == 200_000
+    *_, error = wire.pipeline(["MULTI"], ["SET", f"{{{key}}}large", bytes(3 << 20)],
+                              ["SADD", key, *["x"] * 100_000], ["EXEC"])
+    assert "larger than a replica's max-request" in error
+    trio.settle(b, [a], yielding=a, slots=[0])
+    assert b.client.scard(key) == 10_000 and b.info("rejected_records") == 0
+
+
 def test_a_garbled_stream_is_sent_again(trio):
     a, b, _ = trio.peers
     trio.settle(a, [b], empty=True)
@@ -360,3 +402,19 @@ def test_a_garbled_stream_is_sent_again(trio):
         b.relay.garble = None
     trio.hand_over(a, b)
     assert_appended(b.node, keys)
+
+
+def test_a_full_node_of_small_stores_replicates_its_largest_request(tmp_path):
+    assert "use --max-request" in refusal(*cluster_flags(tmp_path), "--listen", "127.0.0.1:0",
+                                          "--max-request", "32mb")
+    with Boxes() as boxes:
+        primary = boxes.start_node(cores=3, memory="256mb")
+        first, second, third = (boxes.start_node() for _ in range(3))
+        boxes.maps.set(ALL_SLOTS, primary, [first, second], learner=third)
+        boxes.maps.deliver(*boxes.nodes)
+        boxes.maps.wait_settled(primary)
+        client = primary.client()
+        value = bytes(int(client.config_get("max-request")["max-request"]) - 200)
+        for number in range(4):
+            assert client.set(f"{{one}}{number}", value) and client.set(f"{{one}}{number}", value)
+            assert client.pipeline().set(f"{{one}}{number}", value).execute() == [True]

@@ -319,6 +319,22 @@ TEST(the_copy_of_a_key_ends_however_fast_it_is_written)
     trio_stop(trio);
 }
 
+TEST(a_write_of_several_keys_in_one_slot_is_one_payload_of_its_own_size)
+{
+    static const char *const writes[] = {"mset {t}a 1 {t}b 2 {t}c 3", "del {t}a {t}b",
+                                         "msetnx {t}a 1 {t}b 2", "unlink {t}a {t}c",
+                                         "mset 500*k,v k %w"};
+    struct trio *trio = trio_start(1, NO_HARDSHIP, 0);
+    for (size_t i = 0; i < COUNT_OF(writes); i++) {
+        run_on(trio, trio->primary, writes[i]);
+        assert_int_equal(trio->primary->emitted_count, 1);
+        assert_in_range(trio->primary->emitted[0].length, 1, trio->request.length);
+        deliver(trio);
+        assert_int_equal(nodes_compare(trio->primary, trio->replica, false), 0);
+    }
+    trio_stop(trio);
+}
+
 TEST(whole_keyspace_commands_cover_only_the_slots_that_a_node_leads)
 {
     struct trio *trio = trio_start(1, NO_HARDSHIP, 0);
@@ -422,6 +438,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_follower_that_is_short_of_memory_has_each_key_whole_or_not_at_all),
         cmocka_unit_test(a_key_whose_removal_was_lost_is_never_built_on),
         cmocka_unit_test(the_copy_of_a_key_ends_however_fast_it_is_written),
+        cmocka_unit_test(a_write_of_several_keys_in_one_slot_is_one_payload_of_its_own_size),
         cmocka_unit_test(whole_keyspace_commands_cover_only_the_slots_that_a_node_leads),
         cmocka_unit_test(a_tenant_gets_the_keys_that_came_before_it_if_its_generation_is_theirs),
         cmocka_unit_test(damaged_payloads_leave_the_store_sound),

@@ -236,6 +236,20 @@ static void test_a_silent_only_copy_starts_empty_on_its_witness(UNUSED void **st
     model_destroy(model);
 }
 
+static void test_a_primary_that_declines_gives_way_to_a_replica(UNUSED void **state)
+{
+    struct model *model = formed(3, 3);
+    unsigned decliner = model_node_of(&model->map, model->map.slots[0].primary);
+    model->success->slots[0].progress = SLOT_NOT_PRIMARY;
+    assert_true(model_plan(model));
+    const struct slot_plan *plan = &model->next.slots[0];
+    assert_false(holds(&model->next, 0, decliner));
+    assert_int_not_equal(plan->replicas[0], MEMBER_NONE);
+    assert_int_equal(plan->birth, model->map.slots[0].birth);
+    assert_int_equal(plan->yielding, MEMBER_NONE);
+    model_destroy(model);
+}
+
 static void test_damaged_bytes_are_refused_or_sound(UNUSED void **state)
 {
     struct model *model = formed(3, 2);
@@ -276,6 +290,7 @@ int main(void)
         cmocka_unit_test(test_who_is_dead),
         cmocka_unit_test(test_a_last_copy_is_waited_for),
         cmocka_unit_test(test_a_silent_only_copy_starts_empty_on_its_witness),
+        cmocka_unit_test(test_a_primary_that_declines_gives_way_to_a_replica),
         cmocka_unit_test(test_damaged_bytes_are_refused_or_sound),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
