@@ -108,21 +108,28 @@ static unsigned peer_position(const struct seat *seat, unsigned other)
     return at;
 }
 
-unsigned seat_shared_slots(const struct seat *seat, unsigned other)
+struct peer_tally seat_tally_with(const struct seat *seat, unsigned other)
 {
     unsigned at = peer_position(seat, other);
-    return at < seat->peer_count ? seat->peers[at].slots : 0;
+    return at < seat->peer_count ? seat->peers[at] : (struct peer_tally){0};
 }
 
-static void tally_peer(struct seat *seat, uint16_t other, int change)
+static void tally_peer(struct seat *seat, uint16_t other, int change, bool is_lasting)
 {
     unsigned at = peer_position(seat, other);
     if (at == seat->peer_count) {
-        if (change > 0 && at < CLUSTER_MAX_PEERS)
-            seat->peers[seat->peer_count++] = (struct peer_tally){other, 1};
-    } else if ((seat->peers[at].slots += change) == 0) {
-        seat->peers[at] = seat->peers[--seat->peer_count];
+        if (change < 0 || at == CLUSTER_MAX_PEERS)
+            return;
+        seat->peers[seat->peer_count++] = (struct peer_tally){.seat = other};
     }
+    struct peer_tally *peer = &seat->peers[at];
+    if (is_lasting) {
+        seat->lasting_peer_count -= peer->lasting_slots > 0;
+        peer->lasting_slots += change;
+        seat->lasting_peer_count += peer->lasting_slots > 0;
+    }
+    if ((peer->slots += change) == 0)
+        *peer = seat->peers[--seat->peer_count];
 }
 
 unsigned plan_stayers(const struct slot_plan *plan, uint16_t stayers[PLAN_MAX_MEMBERS])
@@ -148,7 +155,8 @@ static void tally(struct draft *draft, const struct slot_plan *plan, int change)
     for (unsigned i = 0; i < count; i++) {
         for (unsigned k = 0; k < count; k++) {
             if (k != i)
-                tally_peer(&draft->seats[members[i]], members[k], change);
+                tally_peer(&draft->seats[members[i]], members[k], change,
+                           members[i] != plan->leaving && members[k] != plan->leaving);
         }
     }
     count = plan_stayers(plan, members);

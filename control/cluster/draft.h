@@ -6,10 +6,13 @@
 
 // Up to this many peers spread a node's failover and repair. Beyond it, they are only a cost.
 #define WELCOME_PEERS 8
+// So many nodes can be balanced to the slot with few moves to spare.
+#define MOST_EXACT_NODES 112
 
 struct peer_tally {
     uint16_t seat;
     uint16_t slots;
+    uint16_t lasting_slots; // that neither is leaving
 };
 
 // A node of the input, or a member of the map, or both.
@@ -32,6 +35,7 @@ struct seat {
     unsigned receiving;
     unsigned opened_in; // the pass in which it last took a peer beyond the welcome ones
     unsigned peer_count;
+    unsigned lasting_peer_count;
     struct peer_tally *peers;
 };
 
@@ -54,6 +58,7 @@ struct draft {
     unsigned open_count;
     uint16_t *hungry; // open, and under quota when last looked at
     unsigned hungry_count;
+    int least_giver; // the least seat_least_giver among those
     unsigned cursor; // makes searches start at changing places
     unsigned pass;   // 0 allows no peer beyond the welcome ones
 };
@@ -68,6 +73,20 @@ static inline unsigned slot_in_turn(unsigned index)
 static inline int seat_surplus(const struct seat *seat)
 {
     return seat->load - seat->quota;
+}
+
+// How far it may stay from its quota. In a large cluster a node can take only from those near its
+// peers, and to even that out to the last slot would take half as many moves again.
+static inline int seat_slack(const struct draft *draft, const struct seat *seat)
+{
+    return draft->open_count > MOST_EXACT_NODES ? (seat->quota + 20) / 40 : 0;
+}
+
+// The surplus that another must have to give it a copy for balance. Each move must bring the two
+// nearer, or moves would never end.
+static inline int seat_least_giver(const struct draft *draft, const struct seat *seat)
+{
+    return seat_surplus(seat) + 2 + seat_slack(draft, seat);
 }
 
 // Whether it can be given a plan, and act on it.
@@ -91,7 +110,8 @@ bool draft_close(struct draft *draft, struct cluster_map *next);
 struct seat *draft_find(const struct draft *draft, uint64_t incarnation);
 // Replaces a slot's plan, and keeps the tallies and the slot's epoch right.
 void draft_set(struct draft *draft, unsigned slot, struct slot_plan plan);
-unsigned seat_shared_slots(const struct seat *seat, unsigned other);
+// All zero if they share no slot.
+struct peer_tally seat_tally_with(const struct seat *seat, unsigned other);
 // What the primary says of the slot's present plan.
 enum slot_progress draft_progress(const struct draft *draft, unsigned slot);
 bool draft_is_declined(const struct draft *draft, unsigned slot);

@@ -130,7 +130,7 @@ static bool start_evacuation(struct draft *draft, unsigned slot)
            start_copy(draft, slot, leaver, FOR_SAFETY);
 }
 
-static bool give_away(struct draft *draft, unsigned slot, int least_surplus)
+static bool give_away(struct draft *draft, unsigned slot, bool is_relay)
 {
     uint16_t holders[PLAN_MAX_MEMBERS];
     unsigned count = slot_plan_holders(&draft->slots[slot], holders);
@@ -142,7 +142,9 @@ static bool give_away(struct draft *draft, unsigned slot, int least_surplus)
                 seat_surplus(&draft->seats[holders[top]]))
                 top = i;
         }
-        if (seat_surplus(&draft->seats[holders[top]]) < least_surplus || !can_move(draft, slot))
+        const struct seat *giver = &draft->seats[holders[top]];
+        int least_surplus = MAX(draft->least_giver, is_relay ? -seat_slack(draft, giver) : 1);
+        if (seat_surplus(giver) < least_surplus || !can_move(draft, slot))
             return false;
         if (start_copy(draft, slot, holders[top], FOR_BALANCE))
             return true;
@@ -153,14 +155,14 @@ static bool give_away(struct draft *draft, unsigned slot, int least_surplus)
 
 static bool start_balancing(struct draft *draft, unsigned slot)
 {
-    return give_away(draft, slot, 1);
+    return give_away(draft, slot, false);
 }
 
 // When domains or the limit on peers keep the full from giving to the empty, a node that is at its
-// quota gives instead, and is made up to it later.
+// quota gives instead, and is made up to it later if that is beyond its slack.
 static bool start_relay(struct draft *draft, unsigned slot)
 {
-    return give_away(draft, slot, 0);
+    return give_away(draft, slot, true);
 }
 
 static bool is_copying(const struct draft *draft)

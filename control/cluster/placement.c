@@ -7,7 +7,7 @@
 #define SAMPLE 8
 // A slot that fits none of this many waits for another pass, which starts elsewhere.
 #define MAX_TRIES 256
-// Leaves room for the peers that a repair needs.
+// Of lasting peers. The rest are for repairs, and for a giver and a taker while their move lasts.
 #define BALANCE_PEERS (CLUSTER_MAX_PEERS - WELCOME_PEERS)
 
 struct search {
@@ -24,15 +24,21 @@ struct search {
 };
 
 static bool has_room(const struct draft *draft, const struct slot_plan *plan, uint16_t seat,
-                     unsigned most)
+                     unsigned most_lasting)
 {
     uint16_t members[PLAN_MAX_MEMBERS];
     unsigned peers = draft->seats[seat].peer_count;
+    unsigned lasting = draft->seats[seat].lasting_peer_count;
     for (unsigned i = slot_plan_members(plan, members); i-- > 0;) {
-        const struct seat *member = &draft->seats[members[i]];
-        if (members[i] == seat || seat_shared_slots(member, seat) > 0)
+        if (members[i] == seat)
             continue;
-        if (member->peer_count + 1 > most || ++peers > most)
+        const struct seat *member = &draft->seats[members[i]];
+        struct peer_tally shared = seat_tally_with(member, seat);
+        if (shared.slots == 0 &&
+            (member->peer_count == CLUSTER_MAX_PEERS || ++peers > CLUSTER_MAX_PEERS))
+            return false;
+        if (shared.lasting_slots == 0 && members[i] != plan->leaving &&
+            (member->lasting_peer_count >= most_lasting || ++lasting > most_lasting))
             return false;
     }
     return true;
@@ -64,7 +70,7 @@ static unsigned unwelcome_pairs(const struct search *search, uint16_t seat)
         const struct seat *member = &seats[search->members[i]];
         if (search->members[i] != search->plan->leaving &&
             (member->peer_count >= WELCOME_PEERS || seats[seat].peer_count >= WELCOME_PEERS))
-            pairs += seat_shared_slots(member, seat) == 0;
+            pairs += seat_tally_with(member, seat).slots == 0;
     }
     return pairs;
 }
@@ -76,9 +82,8 @@ static bool consider(struct search *search, uint16_t number)
     const struct seat *seat = &draft->seats[number];
     if (!seat->open || (!search->any_load && seat_surplus(seat) >= 0))
         return false;
-    // Each move must bring the two nearer, or moves would never end.
     if (search->urgency == FOR_BALANCE &&
-        seat_surplus(seat) + 1 >= seat_surplus(&draft->seats[search->plan->leaving]))
+        seat_surplus(&draft->seats[search->plan->leaving]) < seat_least_giver(draft, seat))
         return false;
     for (unsigned i = 0; i < search->member_count; i++) {
         if (search->members[i] == number)
@@ -170,7 +175,7 @@ static unsigned witness_cost(const struct draft *draft, const struct slot_plan *
     const struct seat *seat = &draft->seats[number];
     if (seat == primary || !seat->open || !seat->has_data || !draft_has_room(draft, plan, number))
         return UINT_MAX;
-    unsigned shared = seat_shared_slots(primary, number);
+    unsigned shared = seat_tally_with(primary, number).slots;
     bool unwelcome = shared == 0 && (primary->peer_count >= WELCOME_PEERS ||
                                      seat->peer_count >= 2 * WELCOME_PEERS);
     return shared + SLOT_COUNT * (unwelcome + 2 * (seat->domain == primary->domain));

@@ -1,5 +1,6 @@
 #include "control/cluster/planner.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -28,11 +29,14 @@ static void survey(const struct draft *draft, unsigned slot, struct planner_outl
 static void list_hungry(struct draft *draft)
 {
     draft->hungry_count = 0;
+    draft->least_giver = INT_MAX;
     for (unsigned i = 0; i < draft->open_count; i++) {
         // Neighbours in the list of open seats share a domain, and a prime stride mixes them.
         uint16_t seat = draft->open[i * UINT64_C(65537) % draft->open_count];
-        if (seat_surplus(&draft->seats[seat]) < 0)
-            draft->hungry[draft->hungry_count++] = seat;
+        if (seat_surplus(&draft->seats[seat]) >= 0)
+            continue;
+        draft->hungry[draft->hungry_count++] = seat;
+        draft->least_giver = MIN(draft->least_giver, seat_least_giver(draft, &draft->seats[seat]));
     }
 }
 

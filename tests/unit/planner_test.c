@@ -140,15 +140,28 @@ static void test_a_new_node_gets_its_share_and_nothing_else_moves(UNUSED void **
     }
 }
 
+static void check_balance(const struct model *model)
+{
+    unsigned slots[CLUSTER_MAX_MEMBERS];
+    model_count_slots(model, slots);
+    unsigned share = model->input.copies * SLOT_COUNT / model->input.node_count;
+    for (unsigned node = 0; node < model->input.node_count; node++)
+        assert_in_range(slots[node], share * 96 / 100, share * 104 / 100);
+}
+
 static void test_balance_is_reached_within_the_limit_on_peers(UNUSED void **state)
 {
     struct model *model = formed(200, 3);
     model_add(model, 200, 1);
     take_steps(model, 100);
-    unsigned slots[CLUSTER_MAX_MEMBERS];
-    model_count_slots(model, slots);
-    for (unsigned node = 0; node <= 200; node++)
-        assert_in_range(slots[node], 3 * SLOT_COUNT / 201 - 2, 3 * SLOT_COUNT / 201 + 3);
+    check_balance(model);
+    assert_in_range(model->copies_made, 1, 3 * SLOT_COUNT / 201 * 11 / 10);
+
+    // That node now has all the peers that it may, and must still be able to give slots away.
+    for (unsigned node = 201; node < 221; node++)
+        model_add(model, node, 1);
+    take_steps(model, 100);
+    check_balance(model);
     model_destroy(model);
 }
 
