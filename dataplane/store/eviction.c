@@ -3,8 +3,11 @@
 #define EVICTION_SAMPLES 48
 // At most one sampled key in this many is evicted.
 #define EVICTION_ODDS 12
+// What the hand takes from each key that it passes, while demand shifts.
+#define SHIFT_COOLING (2U * HEAT_TICKS_PER_TURNOVER)
 // Choosing a keyspace reads them all.
 #define ROUNDS_PER_VICTIM 32
+#define RANK_DEAD UINT32_MAX
 
 void key_pin(const struct key *key, size_t bytes)
 {
@@ -36,6 +39,8 @@ void keyspace_drop(struct keyspace *keyspace, struct entry *entry)
     struct store *store = keyspace->store;
     struct arena_account *current = store->arena.account;
     struct key key = keyspace_key_of(keyspace, entry);
+    if (entry->was_read)
+        ghosts_add(&store->ghosts, key.hash, keyspace_heat_clock(keyspace));
     key_drop(&key);
     store->arena.account = current;
 }
@@ -52,9 +57,20 @@ static unsigned eviction_rank(const struct keyspace *keyspace, const struct entr
         return 0;
     bool has_expired =
         store_has_expired(keyspace->store, entry) && entry_expiry(entry) != EXPIRY_UNFINISHED;
-    return has_expired || keyspace_is_void(keyspace, entry)
-               ? UINT32_MAX
-               : 1 + heat_coldness(entry, keyspace_heat_clock(keyspace));
+    if (has_expired || keyspace_is_void(keyspace, entry))
+        return RANK_DEAD;
+    unsigned clock = keyspace_heat_clock(keyspace);
+    unsigned coldness = heat_coldness(entry, clock);
+    return 1 + coldness - (heat_is_in_grace(entry, clock) ? HEAT_MAX_LEAD - HEAT_GRACE : 0);
+}
+
+// Tells the other stores how cold a key this one has, as the heat that its rank stands for.
+static void offer(struct keyspace *keyspace, const struct entry *entry, unsigned rank)
+{
+    struct entry offered = {.heat = entry->heat};
+    if (rank != RANK_DEAD)
+        offered.heat = keyspace_heat_clock(keyspace) + HEAT_MAX_LEAD - (rank - 1);
+    counter_set(&keyspace->quota.coldest, 1 + offered.heat);
 }
 
 enum eviction keyspace_evict(struct keyspace *keyspace, size_t bytes, unsigned least_coldness)
@@ -72,6 +88,11 @@ enum eviction keyspace_evict(struct keyspace *keyspace, size_t bytes, unsigned l
     if (count < EVICTION_ODDS && count < index->count && pinned_count(keyspace) == 0)
         return EVICTION_GOES_ON;
 
+    unsigned clock = keyspace_heat_clock(keyspace);
+    if (demand_has_shifted(&keyspace->demand, counter_read(&keyspace->totals.hits), clock)) {
+        for (size_t i = 0; i < count; i++)
+            heat_lower(entries[i], clock, SHIFT_COOLING);
+    }
     unsigned ranks[COUNT_OF(entries)];
     for (size_t i = 0; i < count; i++)
         ranks[i] = eviction_rank(keyspace, entries[i]);
@@ -83,7 +104,7 @@ enum eviction keyspace_evict(struct keyspace *keyspace, size_t bytes, unsigned l
         if (count == 0 || ranks[coldest] == 0)
             break;
         if (evicted == 0)
-            counter_set(&keyspace->quota.coldest, 1 + entries[coldest]->heat);
+            offer(keyspace, entries[coldest], ranks[coldest]);
         if (ranks[coldest] <= least_coldness)
             return evicted == 0 ? EVICTION_TOO_WARM : EVICTION_GOES_ON;
         ranks[coldest] = 0;

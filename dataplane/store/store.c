@@ -4,7 +4,7 @@
 
 struct store *store_create(void *memory, size_t size, uint64_t seed)
 {
-    size_t fixed = roundup(sizeof(struct store), ARENA_PAGE_SIZE);
+    size_t fixed = roundup(sizeof(struct store) + size / GHOST_SHARE, ARENA_PAGE_SIZE);
     CHECK(size > fixed + 2 * arena_pages_for(0) * ARENA_PAGE_SIZE);
 
     struct store *store = memory;
@@ -23,7 +23,8 @@ struct store *store_create(void *memory, size_t size, uint64_t seed)
     store->siblings = &store->itself;
     store->sibling_count = 1;
     store->seed = seed;
-    store->heat_shift = 63 - __builtin_clzll(size / HEAT_TICKS_PER_TURNOVER);
+    store->heat_scale = UINT64_MAX / (size / HEAT_TICKS_PER_TURNOVER);
+    store->ghosts = (struct ghosts){(uint8_t *)(store + 1), size / GHOST_SHARE};
     store->random = index_hash(seed, BYTES("what clients see must not reveal the seed"));
     return store;
 }
@@ -79,6 +80,18 @@ static void count_expiring(struct keyspace *keyspace, int change)
     keyspace->store->expiring_count += change;
 }
 
+static unsigned first_heat(const struct key *key, bool was_missed)
+{
+    struct keyspace *keyspace = key->keyspace;
+    unsigned clock = keyspace_heat_clock(keyspace);
+    if (!was_missed)
+        return clock + HEAT_GRACE;
+    bool has_returned = ghosts_have(&key->store->ghosts, key->hash, clock);
+    keyspace->demand.fills++;
+    keyspace->demand.returns += has_returned;
+    return clock + has_returned * HEAT_LATER_READ;
+}
+
 // Gives the key a new entry, whose value is not set, and returns the old one for the caller to
 // free.
 static struct entry *renew_entry(struct key *key, struct shape shape)
@@ -95,6 +108,8 @@ static struct entry *renew_entry(struct key *key, struct shape shape)
     if (UNLIKELY(store->observer != NULL))
         generation =
             old ? old->generation : store->observer->enter(store->observer, keyspace, key->name);
+    bool was_read = old ? old->was_read : heat_was_missed(&store->misses, key->hash);
+    unsigned heat = old ? old->heat : first_heat(key, was_read);
     struct entry *entry =
         arena_alloc(&store->arena, ARENA_ENTRY, header + key->name.length + shape.value_length);
     *entry = (struct entry){
@@ -104,8 +119,8 @@ static struct entry *renew_entry(struct key *key, struct shape shape)
         .expires = expires,
         .type = shape.type,
         .generation = generation,
-        .was_read = old ? old->was_read : heat_was_missed(&store->misses, key->hash),
-        .heat = old ? old->heat : keyspace_heat_clock(keyspace),
+        .was_read = was_read,
+        .heat = heat,
     };
     if (shape.rooted)
         *entry->root = 0;

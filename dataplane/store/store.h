@@ -6,7 +6,8 @@
 #pragma once
 
 #include "api/tenant_set.h"
-#include "store/heat.h"
+#include "store/demand.h"
+#include "store/ghosts.h"
 #include "store/index.h"
 #include "store/node.h"
 #include "store/observer.h"
@@ -44,6 +45,7 @@ struct keyspace {
     uint32_t flush_count;
     uint64_t eviction_hand;
     uint64_t expiry_hand;
+    struct demand demand;
 };
 
 // The keys of a keyspace as it was before a flush, while they are freed.
@@ -55,8 +57,8 @@ struct flushed_keys {
 
 struct store {
     int64_t now_ms;
-    unsigned heat_clock; // ticks 16 to 32 times while an arena's worth is written
-    unsigned heat_shift;
+    unsigned heat_clock; // ticks 16 times while an arena's worth is written
+    uint64_t heat_scale; // ticks for each byte, in units of 2^-64
     struct store_observer *observer;
     uint64_t seed;
     size_t expiring_count;
@@ -91,6 +93,7 @@ struct store {
     struct keyspace keyspaces[TENANT_MAX_COUNT];
     struct watch_slot default_watches[WATCH_SLOTS];
     struct recent_misses misses;
+    struct ghosts ghosts;
     struct store *itself; // the siblings of a lone store
 };
 
@@ -111,7 +114,7 @@ struct store *store_create(void *memory, size_t size, uint64_t seed);
 static inline void store_set_time(struct store *store, int64_t now_ms)
 {
     store->now_ms = now_ms;
-    store->heat_clock = store->arena.allocated_bytes >> store->heat_shift;
+    store->heat_clock = (__uint128_t)store->arena.allocated_bytes * store->heat_scale >> 64;
 }
 
 static inline bool store_has_expired(const struct store *store, const struct entry *entry)

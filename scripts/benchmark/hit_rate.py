@@ -37,21 +37,22 @@ def matching_maxmemory(lab: Lab, name: str, resident: int) -> int:
 def compare(name: str, title: str, skew: float, lab: Lab) -> list[Row]:
     server = lab.start_shrike(Link.LOOPBACK, lab.setup.scaled_memory(MEMORY))
     hits = Row(name, title, "%", hit_rate(server, REQUESTS[skew], skew), target=Target(1))
+    by_policy = {policy: Row(f"{name}.{policy[-3:]}", f"The same, against {policy}", "%",
+                             hits.shrike) for policy in POLICIES}
     resident = server.process.peak_resident_bytes()
     sizes = Row(f"{name}.resident", "Peak resident memory in that run", "MB", resident / MB,
                 lower_is_better=True)
     lab.stop(server)
     for peer_name in lab.setup.peers:
         limit = matching_maxmemory(lab, peer_name, resident)
-        rates = {}
         for policy in POLICIES:
             peer = lab.start_peer(peer_name, "--maxmemory", str(limit),
                                   "--maxmemory-policy", policy)
-            rates[policy] = hit_rate(peer, REQUESTS[skew], skew)
+            by_policy[policy].peers[peer_name] = hit_rate(peer, REQUESTS[skew], skew)
             sizes.peers[peer_name] = peer.process.peak_resident_bytes() / MB
             lab.stop(peer)
-        hits.peers[peer_name] = max(rates.values())
-    return [hits, sizes]
+        hits.peers[peer_name] = max(row.peers[peer_name] for row in by_policy.values())
+    return [hits, *by_policy.values(), sizes]
 
 
 def experiments() -> list[Experiment]:

@@ -274,6 +274,65 @@ TEST(eviction_spares_keys_that_are_read_recent_or_pinned)
     region_unmap(store, 16 * MB);
 }
 
+// Reads one of `count` keys at a time, and writes it if it is missing. Returns the percentage of
+// hits.
+static size_t look_aside(struct store *store, size_t first, size_t count, size_t reads)
+{
+    size_t hits = 0;
+    for (size_t i = 0; i < reads; i++) {
+        size_t number = first + random_below(&store->random, count);
+        if (exists(store, number, KEY_READ))
+            hits++;
+        else
+            set(store, number, 900, NO_EXPIRY);
+        if (i % 32 == 0)
+            settle(store);
+    }
+    return 100 * hits / reads;
+}
+
+TEST(hot_keys_outlast_a_scan_but_give_way_when_their_readers_move_on)
+{
+    enum {
+        HOT = 9000, // of about 12,000 that fit
+        FAR = 1000000
+    };
+    struct store *store = fixture_store(16 * MB);
+    for (size_t i = 0; i < 8; i++) {
+        look_aside(store, 0, HOT, HOT);
+        look_aside(store, FAR, SIZE_MAX / FAR, HOT / 4);
+    }
+    look_aside(store, FAR, SIZE_MAX / FAR, (size_t)2 * HOT);
+    assert_in_range(look_aside(store, 0, HOT, (size_t)2 * HOT), 95, 100);
+
+    look_aside(store, HOT, HOT, (size_t)4 * HOT);
+    assert_in_range(look_aside(store, HOT, HOT, HOT), 85, 100);
+    region_unmap(store, 16 * MB);
+}
+
+TEST(a_new_key_waits_for_its_reader_among_hot_ones_but_writes_do_not_keep_it)
+{
+    enum {
+        HOT = 20000, // more than fit
+        NEW = 1500
+    };
+    struct store *store = fixture_store(16 * MB);
+    look_aside(store, 0, HOT, (size_t)6 * HOT);
+    for (size_t pass = 0; pass < 6; pass++) {
+        size_t kept = 0;
+        for (size_t i = HOT; i < HOT + NEW; i++) {
+            if (pass == 0 || exists(store, i, KEY_PEEK))
+                set(store, i, 900, NO_EXPIRY);
+        }
+        look_aside(store, 0, HOT, pass == 0 ? NEW : HOT / 2);
+        for (size_t i = HOT; i < HOT + NEW; i++)
+            kept += exists(store, i, KEY_PEEK);
+        assert_true(pass > 0 || kept > NEW * 98 / 100);
+        assert_true(pass < 5 || kept < NEW / 4);
+    }
+    region_unmap(store, 16 * MB);
+}
+
 TEST(eviction_finds_the_one_key_that_is_not_pinned)
 {
     enum {
@@ -343,6 +402,8 @@ int main(void)
         cmocka_unit_test(a_short_string_takes_at_most_64_bytes_at_any_key_count),
         cmocka_unit_test(memory_moves_between_sizes_and_a_write_evicts_about_what_it_needs),
         cmocka_unit_test(eviction_spares_keys_that_are_read_recent_or_pinned),
+        cmocka_unit_test(hot_keys_outlast_a_scan_but_give_way_when_their_readers_move_on),
+        cmocka_unit_test(a_new_key_waits_for_its_reader_among_hot_ones_but_writes_do_not_keep_it),
         cmocka_unit_test(eviction_finds_the_one_key_that_is_not_pinned),
         cmocka_unit_test(expired_keys_go_without_being_asked_for),
         cmocka_unit_test(a_flush_frees_all_but_lent_pages),
