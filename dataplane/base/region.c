@@ -26,7 +26,7 @@ static char *map_aligned(size_t size)
     return wide + lead;
 }
 
-void *region_map(size_t size)
+void *region_map_partly(size_t size, size_t resident_size)
 {
     size = region_footprint(size);
     char *region = map_anonymous(size, MAP_HUGETLB | MAP_HUGE_2MB | MAP_POPULATE);
@@ -37,9 +37,14 @@ void *region_map(size_t size)
     if (region == NULL)
         return NULL;
     madvise(region, size, MADV_HUGEPAGE);
-    for (size_t at = 0; at < size; at += SMALL_PAGE)
+    for (size_t at = 0; at < resident_size; at += SMALL_PAGE)
         ((volatile char *)region)[at] = 0;
     return region;
+}
+
+void *region_map(size_t size)
+{
+    return region_map_partly(size, region_footprint(size));
 }
 
 void region_unmap(void *region, size_t size)

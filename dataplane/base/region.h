@@ -14,4 +14,6 @@ static inline size_t region_footprint(size_t size)
 // Uses reserved huge pages if enough are free, and transparent ones otherwise. The memory is
 // resident on return, so the data path takes no page fault. NULL if the system refuses.
 void *region_map(size_t size);
+// The same, but unless it gets reserved huge pages, what follows `resident_size` waits for its use.
+void *region_map_partly(size_t size, size_t resident_size);
 void region_unmap(void *region, size_t size);

@@ -143,7 +143,8 @@ struct engine *engine_create(struct settings *settings, size_t budget,
                   ARENA_MAX_SIZE >> 30);
         return NULL;
     }
-    struct engine *engine = region_map(shared_size);
+    // Most nodes never get a request that needs much of the staging area.
+    struct engine *engine = region_map_partly(shared_size, sizeof(*engine));
     if (engine == NULL)
         return fail_to_map(NULL, shared_size, failure);
     engine->shared_region_size = shared_size;
