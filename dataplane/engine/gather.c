@@ -15,6 +15,8 @@
 
 // A turn ends after this much input, so that a long pipeline leaves room for other clients.
 #define TURN_MAX_BYTES ((size_t)64 << 10)
+// What an argument counts for besides its bytes, since each may be a write to a tree.
+#define ARGUMENT_WEIGHT 32
 
 // The client's input, from the next request on.
 struct reading {
@@ -273,7 +275,7 @@ ALWAYS_INLINE void fill_turn(struct core *core, struct turn *turn, bool is_limit
     if (UNLIKELY(!client->session.authenticated))
         client->session.closing = client->stream->out.length > BUFFER_SMALL_TRANSFER;
 
-    while (core->round.request_count < limit && reading.taken < TURN_MAX_BYTES) {
+    for (size_t weight = 0; core->round.request_count < limit && weight < TURN_MAX_BYTES;) {
         if (reading.window.length == 0 &&
             (reading.rest.chunk == NULL ||
              (reading.window = byte_cursor_next(&reading.rest, SIZE_MAX)).length == 0))
@@ -295,6 +297,7 @@ ALWAYS_INLINE void fill_turn(struct core *core, struct turn *turn, bool is_limit
         if (is_limited && (credit -= request_cost(request)) <= 0)
             return;
         reading.taken += parsed.length;
+        weight += parsed.length + (size_t)parsed.argc * ARGUMENT_WEIGHT;
     }
 }
 

@@ -4,7 +4,9 @@
 #include "engine/core.h"
 
 // A round takes no more turns once it has less than this much space, or fewer free requests.
-#define TURN_MIN_SPACE (ROUND_SPACE_SIZE / 2)
+// A round takes no more turns once it has this many arguments, so that it stays short.
+#define ROUND_ENOUGH_ARGUMENTS 2048
+#define TURN_MIN_SPACE (ROUND_SPACE_SIZE - ROUND_ENOUGH_ARGUMENTS * sizeof(struct bytes))
 #define TURN_MIN_REQUESTS 64
 
 static inline bool round_has_room(const struct round *round)
