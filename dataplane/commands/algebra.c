@@ -7,6 +7,9 @@
 #define VERDICT_BITS ((CALL_SCRATCH_SIZE - SOURCES_SIZE) * 8)
 // A member is sought in each of this many sources, rather than in a union that is built for it.
 #define FEW_SOURCES 8
+// The most that a reply adds to a name of under 10,000 bytes, and that a score takes there.
+#define BULK_FRAME 9
+#define SCORE_REPLY 32
 
 bool algebra_start(struct algebra *algebra, struct call *call, enum value_type type,
                    enum operation operation, size_t first, size_t count)
@@ -57,6 +60,17 @@ static void start_walk(const struct algebra *algebra, size_t index, struct sourc
     for (size_t i = index + 1; i < algebra->source_count; i++)
         algebra->sources[i].finger.leaf = NULL;
     source_walk_start(walk, &algebra->sources[index]);
+}
+
+// Whether a member of a union is also in one of the next few sources.
+static bool recurs(struct algebra *algebra, size_t index, const struct source_walk *walk)
+{
+    for (size_t i = index + 1; i < MIN(algebra->source_count, index + FEW_SOURCES); i++) {
+        double score;
+        if (source_find(&algebra->sources[i], walk, &score))
+            return true;
+    }
+    return false;
 }
 
 // Whether a member of that source is in all later ones, for an intersection, or else in none of
@@ -232,18 +246,66 @@ static bool prepare(struct algebra *algebra, const struct key *home)
     if (!wants_excluded(algebra))
         return true;
     struct collection excluded = draft_hashed(&algebra->draft, TYPE_SET, &algebra->excluded);
-    if (!fill_union(algebra, 1, &excluded))
-        return false;
-    algebra->source_count = 1;
-    return true;
+    return fill_union(algebra, 1, &excluded);
 }
 
-static void discard_trees(const struct algebra *algebra)
+// What the members of a result, and those that a difference takes away, would put in each tree.
+struct extent {
+    struct tree_load names;
+    struct tree_load excluded;
+    size_t reply_bytes;
+};
+
+// It errs only upward: a union of many may count a member twice, and a difference from many keeps
+// all.
+static struct extent measure(struct algebra *algebra, size_t score_bytes)
+{
+    struct extent extent = {0};
+    bool excludes = wants_excluded(algebra);
+    for (size_t i = 0; i < (excludes ? algebra->source_count : contributing_count(algebra)); i++) {
+        struct source_walk walk;
+        for (start_walk(algebra, i, &walk); source_walk_next(&walk);) {
+            size_t length = walk.name.bytes.length;
+            if (excludes && i > 0) {
+                tree_load_add(&extent.excluded, length, 0);
+            } else if (algebra->operation == UNION ? !recurs(algebra, i, &walk)
+                                                   : excludes || keeps(algebra, i, &walk)) {
+                tree_load_add(&extent.names, length, 0);
+                extent.reply_bytes += length + BULK_FRAME + score_bytes;
+            }
+        }
+    }
+    return extent;
+}
+
+// A reply that is written straight from the sources.
+static bool needs_no_result(const struct algebra *algebra)
+{
+    return algebra->type == TYPE_SET &&
+           (algebra->operation != UNION ||
+            (algebra->source_count <= FEW_SOURCES && is_large_union(algebra)));
+}
+
+// After a run that fell short, and whose trees are gone.
+static void forecast(struct algebra *algebra, enum outcome outcome, bool with_scores)
+{
+    bool has_result = outcome == OUTCOME_STORE || !needs_no_result(algebra);
+    if (!has_result && !wants_excluded(algebra))
+        return;
+    struct extent extent = measure(algebra, with_scores ? SCORE_REPLY : 0);
+    size_t bytes = tree_ample_size(extent.excluded) + has_result * tree_ample_size(extent.names);
+    if (algebra->type == TYPE_ZSET && (outcome == OUTCOME_STORE || algebra->operation == UNION))
+        bytes += zset_index_ample_size(extent.names);
+    draft_forecast(&algebra->draft, bytes, outcome == OUTCOME_REPLY ? extent.reply_bytes : 0);
+}
+
+static void discard_trees(struct algebra *algebra)
 {
     struct arena *arena = &algebra->draft.store->arena;
     node_discard(arena, algebra->draft.root);
     node_discard(arena, algebra->totals);
     node_discard(arena, algebra->excluded);
+    algebra->excluded = 0;
 }
 
 void algebra_store(struct algebra *algebra)
@@ -257,6 +319,8 @@ void algebra_store(struct algebra *algebra)
     discard_trees(algebra);
     if (is_built)
         draft_store(&result, &key, algebra->type);
+    else if (draft_may_cost_keys(&algebra->draft))
+        forecast(algebra, OUTCOME_STORE, false);
 }
 
 static uint8_t *verdicts_of(const struct algebra *algebra)
@@ -307,9 +371,7 @@ static void reply_kept(struct algebra *algebra)
 
 static void reply_result(struct algebra *algebra, bool with_scores)
 {
-    if (algebra->type == TYPE_SET &&
-        (algebra->operation != UNION ||
-         (algebra->source_count <= FEW_SOURCES && is_large_union(algebra)))) {
+    if (needs_no_result(algebra)) {
         reply_kept(algebra);
         return;
     }
@@ -331,4 +393,6 @@ void algebra_reply(struct algebra *algebra, bool with_scores)
     if (prepare(algebra, &(struct key){.store = algebra->sources->store}))
         reply_result(algebra, with_scores);
     discard_trees(algebra);
+    if (draft_may_cost_keys(&algebra->draft))
+        forecast(algebra, OUTCOME_REPLY, with_scores);
 }

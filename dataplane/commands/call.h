@@ -39,6 +39,12 @@ struct route {
     struct guess guess;
 };
 
+// All that a refused run would come to need, if it asks for a part at a time: see draft_forecast.
+struct forecast {
+    const struct keyspace *keyspace; // NULL if there is no forecast
+    size_t bytes;
+};
+
 struct call {
     const struct command *command; // NULL if unknown
     const struct bytes *argv;
@@ -61,6 +67,7 @@ struct call {
     store_set short_stores;
     bool has_quota_room;  // it has been made for this call
     size_t wanted_growth; // not 0 if the tenant's quota refused it
+    struct forecast forecast;
     bool stopped_for_reply;
     bool is_paused; // the engine clears it
     size_t wanted_bytes[SETTINGS_MAX_CORES];

@@ -50,6 +50,21 @@ bool draft_reserve_member(struct draft *draft, size_t name_length)
         draft, tree_room(&draft->store->arena, draft->root, tree_load_of(name_length, 0)));
 }
 
+void draft_forecast(const struct draft *draft, size_t tree_bytes, size_t reply_bytes)
+{
+    struct call *call = draft->call;
+    size_t capacity = arena_capacity(&draft->store->arena);
+    size_t reply_pages = buffer_pages_for(reply_bytes);
+    // Pages that an earlier run was given for its reply must not count twice.
+    size_t new_pages = reply_pages - MIN(call->reply.queue->pool->free_page_count, reply_pages);
+    size_t bytes =
+        tree_bytes + new_pages * CHUNK_PAGE_SIZE + draft->entry_room + STORE_SHRINK_MARGIN;
+    // Buffers may take half of a store, and others hold some.
+    bool is_too_long = reply_pages * CHUNK_PAGE_SIZE > capacity / 2 - capacity / 16;
+    call->forecast =
+        (struct forecast){call_keyspace_in(call, draft->store), is_too_long ? capacity : bytes};
+}
+
 // Only now is the result's size known. Where keys are not evicted, an excess would stay.
 static bool fits_quota(const struct draft *draft, const struct key *key)
 {

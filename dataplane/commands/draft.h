@@ -39,5 +39,17 @@ bool draft_reserve_put(struct draft *draft, const struct collection *collection,
 // To put one member in the draft, a sorted set that is not finished.
 bool draft_reserve_member(struct draft *draft, size_t name_length);
 
+// Whether the call will be run again once memory is found, which may cost other keys.
+static inline bool draft_may_cost_keys(const struct draft *draft)
+{
+    const struct call *call = draft->call;
+    return call->server->settings->evict &&
+           (call->short_stores != 0 || (call->reply.overflowed && call->supply != NULL));
+}
+
+// After that, tells what the whole of the trees and of the reply may take. Nothing is evicted
+// unless they would fit, so a result that is too large is refused with no key lost.
+void draft_forecast(const struct draft *draft, size_t tree_bytes, size_t reply_bytes);
+
 // Replaces the key, and replies with the count; or with OOM, if the tenant's quota has no room.
 void draft_store(struct draft *draft, struct key *key, enum value_type type);

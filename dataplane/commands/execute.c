@@ -141,7 +141,7 @@ static void run_after_checks(struct call *call)
     }
 }
 
-static void pin_keys(const struct call *call, bool pinned)
+static void pin_keys(const struct call *call, bool pinned, size_t forecast_bytes)
 {
     if (call->route->stores == 0 || call->session->in_transaction)
         return;
@@ -150,16 +150,17 @@ static void pin_keys(const struct call *call, bool pinned)
         struct key key = server_key(call->server, call->session->tenant,
                                     call->argv[key_layout_position(&layout, i)]);
         unsigned core = server_core_of(call->server, key.name);
+        size_t bytes = call->short_stores >> core & 1
+                           ? call->wanted_bytes[core]
+                           : MAX(call->wanted_buffer_bytes, call->wanted_growth);
         if (!pinned)
             key_unpin(&key);
-        else if (call->short_stores >> core & 1)
-            key_pin(&key, call->wanted_bytes[core]);
         else
-            key_pin(&key, MAX(call->wanted_buffer_bytes, call->wanted_growth));
+            key_pin(&key, MAX(bytes, forecast_bytes));
     }
 }
 
-static bool find_quota_room(struct call *call)
+static bool find_quota_room(struct call *call, bool may_evict)
 {
     bool replaces = !(call->command->flags & COMMAND_AMPLIFIES);
     size_t kept = call->wanted_growth;
@@ -168,8 +169,7 @@ static bool find_quota_room(struct call *call)
     FOR_EACH_STORE (owner, call->short_stores) {
         struct keyspace *keyspace = call_keyspace(call, owner);
         if (kept > keyspace->quota.limit ||
-            !quota_make_room(keyspace, call->wanted_growth, replaces,
-                             call->server->settings->evict)) {
+            !quota_make_room(keyspace, call->wanted_growth, replaces, may_evict)) {
             call->server->tenants.all[call->session->tenant].refused++;
             return false;
         }
@@ -179,18 +179,21 @@ static bool find_quota_room(struct call *call)
 }
 
 // Makes room for what the call was refused, without evicting its own keys.
-static bool find_memory(struct call *call)
+static bool find_memory(struct call *call, struct forecast forecast)
 {
-    bool may_evict = call->server->settings->evict;
-    pin_keys(call, true);
-    bool found = call->wanted_growth == 0 || call->short_stores == 0 || find_quota_room(call);
+    pin_keys(call, true, forecast.bytes);
+    bool may_evict =
+        call->server->settings->evict &&
+        (forecast.keyspace == NULL || keyspace_could_fit(forecast.keyspace, forecast.bytes));
+    bool found =
+        call->wanted_growth == 0 || call->short_stores == 0 || find_quota_room(call, may_evict);
     call->wanted_growth = 0;
     FOR_EACH_STORE (owner, call->short_stores)
         found = found && keyspace_make_room(call_keyspace(call, owner), call->wanted_bytes[owner],
                                             may_evict);
     if (call->short_stores == 0)
         found = buffer_supply_fill(call->supply, call->wanted_buffer_bytes, may_evict);
-    pin_keys(call, false);
+    pin_keys(call, false, 0);
     return found;
 }
 
@@ -217,9 +220,11 @@ static NEVER_INLINE bool retry(struct call *call, struct byte_queue *out,
               !(call->command->flags & COMMAND_WRITE));
         call->wanted_buffer_bytes += reply_length(&call->reply) + CALL_SAFE_REPLY;
         reply_rewind(&call->reply);
+        struct forecast forecast = call->forecast;
+        call->forecast = (struct forecast){0};
         if (call->is_paused || (call->short_stores == 0 && call->supply == NULL))
             return false;
-        if (!find_memory(call)) {
+        if (!find_memory(call, forecast)) {
             if (call->short_stores == 0)
                 return false;
             call_fail(call, ERROR_NO_MEMORY);

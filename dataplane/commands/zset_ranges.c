@@ -144,25 +144,42 @@ static bool add_index(struct draft *draft, struct collection *zset)
     return true;
 }
 
+// False if the draft is gone.
+static bool copy_range(struct draft *draft, const struct collection *zset, struct index_range ranks)
+{
+    struct collection result = draft_collection(draft, TYPE_ZSET);
+    struct tree_walk walk = tree_walk_from(&zset->tree, tree_gap(&zset->tree, ranks.first));
+    for (size_t i = 0; i < ranks.count; i++) {
+        struct cell cell = tree_walk_next(&walk, RIGHT);
+        struct tree_key room;
+        struct value name = collection_name(zset, &cell, &room);
+        if (!draft_reserve_member(draft, name.bytes.length))
+            return false;
+        zset_insert(&result, name, cell_score(&cell));
+    }
+    return !zset_needs_index(&result) || add_index(draft, &result);
+}
+
+static size_t ample_size_of_range(const struct collection *zset, struct index_range ranks)
+{
+    struct tree_load load = {0};
+    struct tree_walk walk = tree_walk_from(&zset->tree, tree_gap(&zset->tree, ranks.first));
+    for (size_t i = 0; i < ranks.count; i++) {
+        struct cell cell = tree_walk_next(&walk, RIGHT);
+        struct tree_key room;
+        tree_load_add(&load, collection_name(zset, &cell, &room).bytes.length, 0);
+    }
+    return tree_ample_size(load) + zset_index_ample_size(load);
+}
+
 static void store_range(struct call *call, const struct collection *zset, struct index_range ranks)
 {
     struct key key = call_key(call, 1, KEY_WRITE);
     struct draft draft = draft_start(call, &key);
-    if (ranks.count > 0) {
-        struct collection result = draft_collection(&draft, TYPE_ZSET);
-        struct tree_walk walk = tree_walk_from(&zset->tree, tree_gap(&zset->tree, ranks.first));
-        for (size_t i = 0; i < ranks.count; i++) {
-            struct cell cell = tree_walk_next(&walk, RIGHT);
-            struct tree_key room;
-            struct value name = collection_name(zset, &cell, &room);
-            if (!draft_reserve_member(&draft, name.bytes.length))
-                return;
-            zset_insert(&result, name, cell_score(&cell));
-        }
-        if (zset_needs_index(&result) && !add_index(&draft, &result))
-            return;
-    }
-    draft_store(&draft, &key, TYPE_ZSET);
+    if (ranks.count == 0 || copy_range(&draft, zset, ranks))
+        draft_store(&draft, &key, TYPE_ZSET);
+    else if (draft_may_cost_keys(&draft))
+        draft_forecast(&draft, ample_size_of_range(zset, ranks), 0);
 }
 
 static void serve_query(struct call *call, struct query query)

@@ -15,6 +15,7 @@
 #define UNCLAIMED_SHARE 16
 #define LEAST_UNCLAIMED ((size_t)2 << 20)
 #define FLUSHED_SLICES 4
+#define PINNED_SLACK ((size_t)8 * ARENA_PAGE_SIZE)
 
 static void piece_moved(void *context, enum arena_family family, void *from, void *to)
 {
@@ -101,16 +102,30 @@ static size_t guarded_bytes(const struct store *store, size_t bytes)
     return unclaimed > MAX(allowed, LEAST_UNCLAIMED) ? claimed : 0;
 }
 
+static bool could_fit(const struct store *store, size_t bytes, size_t guarded)
+{
+    const struct arena *arena = &store->arena;
+    size_t kept = store->pinned_bytes + (bytes > LEAST_UNCLAIMED ? guarded : 0);
+    return arena_pages_for(bytes) + kept / ARENA_PAGE_SIZE <
+           arena->page_count - arena->first_page - arena->lent_page_count;
+}
+
+bool keyspace_could_fit(const struct keyspace *keyspace, size_t bytes)
+{
+    const struct store *store = keyspace->store;
+    return could_fit(store, bytes, keyspace->quota.limit != 0 ? 0 : guarded_bytes(store, bytes));
+}
+
 static bool make_room(struct store *store, size_t bytes, bool may_evict, bool has_quota)
 {
     struct arena *arena = &store->arena;
     size_t needed = arena_pages_for(bytes);
-    size_t kept =
-        arena->first_page + arena->lent_page_count + store->pinned_bytes / ARENA_PAGE_SIZE;
     size_t guarded = has_quota ? 0 : guarded_bytes(store, bytes);
-    if (needed + kept >= arena->page_count ||
-        (bytes > LEAST_UNCLAIMED && needed + kept + guarded / ARENA_PAGE_SIZE >= arena->page_count))
+    if (!could_fit(store, bytes, guarded))
         return false;
+    // Pinned keys also hold parts of pages, so a close fit could fail after all others had gone.
+    if (store->pinned_bytes > 0)
+        may_evict &= could_fit(store, bytes + store->pinned_bytes / 64 + PINNED_SLACK, guarded);
     // A little extra, so that the next write of this size need not come here.
     size_t wanted = needed + MIN((needed - arena_pages_for(0)) / 8, 64);
     while (arena->free_page_count < wanted) {

@@ -15,6 +15,8 @@
 bool store_make_room(struct store *store, size_t bytes, bool may_evict);
 // The same for a write. One that is within its own quota may also take from others' quotas.
 bool keyspace_make_room(struct keyspace *keyspace, size_t bytes, bool may_evict);
+// Whether that would evict for so many bytes, rather than give up at once.
+bool keyspace_could_fit(const struct keyspace *keyspace, size_t bytes);
 
 // Whether store_maintain may find work though nothing is written here.
 static inline bool store_has_chores(const struct store *store)

@@ -110,6 +110,13 @@ static inline struct tree_load tree_load_of(size_t name_length, size_t value_len
 // What to reserve to insert or replace that load in the tree under `root`, which may be 0.
 size_t tree_room(const struct arena *arena, arena_ref root, struct tree_load load);
 
+// What a new tree of that load takes in practice, with a quarter to spare. Its leaves are over two
+// thirds full, where tree_room must allow for a quarter.
+static inline size_t tree_ample_size(struct tree_load load)
+{
+    return 2 * (load.cell_bytes + load.count * sizeof(leaf_slot)) + load.blob_bytes / 4 * 5;
+}
+
 // Neither the key nor the value may point into this tree.
 void tree_insert(const struct tree *tree, struct rope_place gap, const struct tree_key *key,
                  struct bytes value);

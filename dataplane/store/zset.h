@@ -37,6 +37,14 @@ static inline struct collection zset_index(const struct collection *zset)
     return (struct collection){{rope, ENCODING_HASHED}, TYPE_HASH, zset->seed, NULL};
 }
 
+// As tree_ample_size, for the index of members that make this load.
+static inline size_t zset_index_ample_size(struct tree_load members)
+{
+    // A cell has a hash and a score, where a member's has only the score.
+    members.cell_bytes += members.count * sizeof(uint32_t);
+    return tree_ample_size(members);
+}
+
 struct member {
     bool found;
     double score;

@@ -78,6 +78,28 @@ def test_algebra_on_a_full_node_evicts_only_for_its_result(start_node):
         assert count == (reply if isinstance(reply, int) else len(reply)) and evicted < most
 
 
+def test_algebra_that_is_too_large_for_a_full_node_evicts_nothing(start_node):
+    wire = Wire(start_node(transport="listen", memory="64mb"))
+    draw = random.Random(1)
+    few = [f"few:{number}" for number in range(9)]
+    for add, commands in {
+        "sadd": [["sunionstore", "d", "k", *few], ["sinterstore", "d", "k", "k"],
+                 ["sunion", "k", *few], ["zunionstore", "d", 2, "k", "k"], ["zinter", 1, "k"],
+                 ["zdiffstore", "d", 10, "k", *few]],
+        "zadd": [["zrangestore", "d", "k", 0, -1], ["zunion", 2, "k", "k", "withscores"]],
+    }.items():
+        wire.pipeline(["flushall"], *(["sadd", key, key] for key in few))
+        while statistic(wire, "used_memory") < 0.5 * statistic(wire, "arena_memory"):
+            members = ([1] * (add == "zadd") + [draw.randbytes(100)] for _ in range(400))
+            assert wire.call(add, "k", *(word for member in members for word in member)) == 400
+        fill(wire, "k", *few)
+        # So that no eviction is still owed for the filling.
+        wire.call("del", *wire.call("keys", "ballast:*")[:250])
+        for command in commands:
+            reply, evicted = evicted_by(wire, command)
+            assert (reply[:3], evicted) == ("OOM", 0), command[0]
+
+
 @pytest.mark.parametrize("small_count", [0, 4, 40])
 def test_algebra_of_many_sizes_matches_redis(start_node, small_count):
     draw = random.Random(small_count)
