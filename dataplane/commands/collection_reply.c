@@ -143,6 +143,24 @@ void reply_sample(struct reply *reply, const struct collection *collection,
         reply_rank(reply, collection, rank_sample_next(&sample), parts);
 }
 
+struct draws {
+    const struct collection *collection;
+    uint64_t *random;
+    enum cell_parts parts;
+};
+
+static size_t write_draws(struct reply *reply, const void *source, struct index_range range,
+                          size_t stop)
+{
+    const struct draws *draws = source;
+    size_t total = collection_count(draws->collection);
+    size_t count = 0;
+    do
+        reply_rank(reply, draws->collection, random_below(draws->random, total), draws->parts);
+    while (++count < MIN(range.count, LONG_REPLY_ITEMS) && !reply_has_reached(reply, stop));
+    return count;
+}
+
 static bool read_random_count(struct call *call, const char *with_word, int64_t *count)
 {
     if (with_word == NULL && call->argc > 3)
@@ -183,12 +201,14 @@ void serve_random(struct call *call, enum value_type type, const char *with_word
     }
     if (call->argc > 2)
         reply_cell_array(reply, wanted, parts);
-    if (count >= 0) {
+    if (count < 0)
+        reply_items(call, &key, write_draws,
+                    &(struct draws){&collection, &key.store->random, parts}, wanted);
+    else if (wanted == total)
+        reply_cell_range(call, &key, &collection, tree_gap(&collection.tree, 0), RIGHT, total,
+                         parts);
+    else
         reply_sample(reply, &collection, rank_sample_start(key.store, total, wanted), parts);
-        return;
-    }
-    for (; wanted > 0 && !call_reply_is_hopeless(call); wanted--)
-        reply_rank(reply, &collection, random_below(&key.store->random, total), parts);
 }
 
 struct scan {

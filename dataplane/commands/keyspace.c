@@ -4,10 +4,16 @@
 #include "base/random.h"
 #include "commands/families.h"
 #include "commands/keys.h"
+#include "commands/long_reply.h"
 #include "commands/scan.h"
 
 #define FOUND_CAPACITY (CALL_SCRATCH_SIZE / sizeof(struct entry *))
 #define SCAN_MAX_COUNT 16384
+// KEYS goes in slices among more keys than this. Its items are the top halves of hashes.
+#define KEYS_AT_ONCE 16384
+#define PLACE_SHIFT 32
+#define PLACE_COUNT (UINT64_C(1) << (64 - PLACE_SHIFT))
+#define KEY_COST 32 // of looking at one, in bytes of reply
 #define BUCKETS_PER_COUNT 10
 #define RANDOM_KEY_TRIES 1000
 #define RANDOM_KEY_CLUSTER_TRIES 32 // each adds up the counts of all slots
@@ -124,10 +130,81 @@ static size_t find_all(const struct call *call, struct entry **found, struct rep
     return count;
 }
 
+struct search {
+    const struct call *call;
+    size_t *found;
+};
+
+// A segment's places. Its hashes share fewer bits than a place has.
+static struct index_range places_of(const struct segment *segment)
+{
+    return (struct index_range){segment->first_hash >> PLACE_SHIFT, PLACE_COUNT >> segment->depth};
+}
+
+// Writes the keys of one store in those places, which one segment covers. Returns how many it read.
+static size_t write_segment(struct reply *reply, const struct search *search,
+                            const struct keyspace *keyspace, struct index_range places)
+{
+    struct scan_options options = {.pattern = search->call->argv[1]};
+    const struct segment *segment = index_segment(&keyspace->index, places.first << PLACE_SHIFT);
+    bool is_whole = places_of(segment).count == places.count;
+    struct entry *listed[INDEX_SEGMENT_SLOTS];
+    size_t count = index_list(&keyspace->index, segment, listed);
+    for (size_t i = 0; i < count; i++) {
+        struct bytes name = entry_key(listed[i]);
+        if ((is_whole || (index_hash(keyspace->index.seed, name) >> PLACE_SHIFT) - places.first <
+                             places.count) &&
+            is_sought(keyspace, listed[i], &options)) {
+            reply_bulk(reply, name);
+            ++*search->found;
+        }
+    }
+    return count;
+}
+
+// Walks all stores abreast, to the nearest end of a segment at a time, and reads about range.count
+// keys.
+static size_t write_keys(struct reply *reply, const void *source, struct index_range range,
+                         size_t stop)
+{
+    const struct search *search = source;
+    const struct call *call = search->call;
+    size_t place = range.first;
+    size_t read = 0;
+    do {
+        size_t end = PLACE_COUNT;
+        for (unsigned core = 0; core < call->server->core_count; core++) {
+            struct index_range own =
+                places_of(index_segment(&call_keyspace(call, core)->index, place << PLACE_SHIFT));
+            end = MIN(end, own.first + own.count);
+        }
+        for (unsigned core = 0; core < call->server->core_count; core++)
+            read += write_segment(reply, search, call_keyspace(call, core),
+                                  (struct index_range){place, end - place});
+        place = end;
+    } while (place < PLACE_COUNT && read < range.count && !reply_has_reached(reply, stop));
+    return place - range.first;
+}
+
+static bool goes_in_slices(const struct call *call)
+{
+    size_t count = 0;
+    for (unsigned core = 0; core < call->server->core_count; core++)
+        count += call_keyspace(call, core)->index.count;
+    return call->session->may_pause && (count > KEYS_AT_ONCE || call->session->paused_stores != 0);
+}
+
 static void run_keys(struct call *call)
 {
     if (!call_check_pattern(call, call->argv[1]))
         return;
+    if (goes_in_slices(call)) {
+        size_t written = 0;
+        struct search search = {call, &written};
+        reply_in_slices(call, NULL,
+                        &(struct items){write_keys, &search, PLACE_COUNT, KEY_COST, &written});
+        return;
+    }
     struct entry **found = call->scratch;
     size_t count = find_all(call, found, NULL);
     reply_array(&call->reply, count);
@@ -190,7 +267,7 @@ static const struct command rows[] = {
      .syntax = "cursor [MATCH pattern] [COUNT count] [TYPE type]",
      .summary = "Returns some keys, and the cursor for more. Starts and ends at 0."},
     {"keys", run_keys, 2, COMMAND_ALL_STORES | COMMAND_KEYSPACE, .syntax = "pattern",
-     .summary = "Returns all keys that match. The whole node waits for it, so prefer SCAN."},
+     .summary = "Returns all keys that match. It reads every key, so prefer SCAN."},
     {"randomkey", run_randomkey, 1, COMMAND_ALL_STORES | COMMAND_KEYSPACE, .syntax = "",
      .summary = "Returns any key."},
 };

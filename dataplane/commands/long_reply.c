@@ -7,11 +7,12 @@ struct long_reply {
     struct chunk *home;
     struct byte_queue slices;
     size_t done;    // items
+    size_t found;   // by a search
     size_t counted; // bytes of slices that were only measured
     bool only_measures;
     bool is_measured;
     unsigned restarts;
-    struct keyspace *keyspace;
+    struct keyspace *keyspace; // NULL if no key is watched
     uint64_t hash;
     uint64_t flush_count;
     uint32_t version;
@@ -29,7 +30,8 @@ static void end(struct session *session)
     struct long_reply *state = session->long_reply;
     if (state == NULL)
         return;
-    watch_remove(&state->keyspace->watches, &state->keyspace->store->arena, state->hash);
+    if (state->keyspace != NULL)
+        watch_remove(&state->keyspace->watches, &state->keyspace->store->arena, state->hash);
     byte_queue_clear(&state->slices);
     chunk_release(state->slices.pool, state->home);
     session->long_reply = NULL;
@@ -45,8 +47,10 @@ void session_end_pause(struct session *session)
 static void start_over(struct long_reply *state)
 {
     byte_queue_clear(&state->slices);
-    state->done = state->counted = 0;
+    state->done = state->found = state->counted = 0;
     state->only_measures = false;
+    if (state->keyspace == NULL)
+        return;
     state->version = watch_version(&state->keyspace->watches, state->hash);
     state->flush_count = state->keyspace->flush_count;
 }
@@ -64,9 +68,12 @@ static struct long_reply *begin(struct call *call, const struct key *key)
     struct chunk *home = chunk_take(pool, HOME_SIZE);
     size_t padding = -(uintptr_t)home->data % _Alignof(struct long_reply);
     struct long_reply *state = (struct long_reply *)(home->data + padding);
-    *state = (struct long_reply){
-        .home = home, .slices.pool = pool, .keyspace = key->keyspace, .hash = key->hash};
-    watch_add(&key->keyspace->watches, &key->store->arena, key->hash);
+    *state = (struct long_reply){.home = home, .slices.pool = pool};
+    if (key != NULL) {
+        state->keyspace = key->keyspace;
+        state->hash = key->hash;
+        watch_add(&key->keyspace->watches, &key->store->arena, key->hash);
+    }
     start_over(state);
     // Whatever ends this command will now end the pause too.
     call->session->paused_stores = call->route->stores;
@@ -114,6 +121,7 @@ static bool write_slice(struct call *call, struct long_reply *state, const struc
         return false;
     }
     state->done += count;
+    state->found += items->found != NULL ? *items->found : 0;
     return true;
 }
 
@@ -146,6 +154,8 @@ static void go_on(struct call *call, struct long_reply *state, const struct item
         start_over(state);
         call_pause(call);
     } else {
+        if (items->found != NULL)
+            reply_array(&call->reply, state->found);
         reply_take_queue(&call->reply, &state->slices);
     }
 }
@@ -153,7 +163,7 @@ static void go_on(struct call *call, struct long_reply *state, const struct item
 void reply_in_slices(struct call *call, const struct key *key, const struct items *items)
 {
     struct long_reply *state = call->session->long_reply;
-    bool can_watch = watch_room(&key->keyspace->watches) == 0 ||
+    bool can_watch = key == NULL || watch_room(&key->keyspace->watches) == 0 ||
                      key->store->arena.free_page_count > arena_pages_for(0);
     if (!call->session->may_pause || !can_watch) {
         write_all(call, items);
@@ -162,6 +172,8 @@ void reply_in_slices(struct call *call, const struct key *key, const struct item
         ask_for_buffers(call, 0);
     } else if (state == NULL) {
         go_on(call, begin(call, key), items);
+    } else if (key == NULL) {
+        go_on(call, state, items);
     } else {
         counter_add(&key->keyspace->totals.hits, -1); // its first run has been counted
         if (!is_current(state)) {
@@ -202,5 +214,6 @@ void reply_substring(struct call *call, const struct key *key, struct value valu
     if (range.count <= LONG_REPLY_BYTES)
         write_bytes(&call->reply, &whole, (struct index_range){0, range.count}, SIZE_MAX);
     else
-        reply_in_slices(call, key, &(struct items){write_bytes, &whole, range.count, 1});
+        reply_in_slices(call, key,
+                        &(struct items){write_bytes, &whole, range.count, .least_size = 1});
 }

@@ -22,6 +22,9 @@ struct items {
     const void *source;
     size_t count;
     size_t least_size; // about what a short item costs, in bytes of reply
+    // For a search, whose array has no header yet: the writer counts its elements here. Its items
+    // are places to look, and it may pass more of them than its range has if they cost less.
+    size_t *found;
 };
 
 // It lags by up to a page.
@@ -30,6 +33,8 @@ static inline bool reply_has_reached(const struct reply *reply, size_t stop)
     return reply->queue->length + reply->missing >= stop;
 }
 
+// With no key, each slice tells of its own moment. A search needs a session that may pause, and no
+// key.
 void reply_in_slices(struct call *call, const struct key *key, const struct items *items);
 
 // Ends the reply of a read of one key with these items. Only its header comes before them.

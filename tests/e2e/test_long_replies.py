@@ -1,5 +1,6 @@
 """A read of a huge range goes in slices, and still answers as of one moment."""
 
+import itertools
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -21,7 +22,8 @@ TEXT = random.Random(1).randbytes(MB)
 def load(wire):
     pairs = [word for name in NAMES for word in (name, name)]
     replies = wire.pipeline(
-        ["RPUSH", "list", *NAMES], ["RPUSH", "wide", *WIDE], ["SADD", "set", *NAMES],
+        ["RPUSH", "list", *NAMES], ["SADD", "set", *NAMES],
+        ["RPUSH", "wide", *WIDE[:40]], ["RPUSH", "wide", *WIDE[40:]],
         ["HSET", "hash", *pairs], ["BADD", "btree", *pairs], ["ZADD", "zset", *pairs],
         ["SET", "text", TEXT])
     assert not any(isinstance(reply, Error) for reply in replies)
@@ -50,6 +52,9 @@ def check_ranges(wire, draw):
         assert (command, reply == expected) == (command, True)
     assert sorted(wire.call("SMEMBERS", "set")) == NAMES
     assert sorted(wire.call("HGETALL", "hash")) == doubled(NAMES)
+    assert sorted(wire.call("SRANDMEMBER", "set", COUNT + 1)) == NAMES
+    drawn = wire.call("HRANDFIELD", "hash", -5000, "WITHVALUES")
+    assert len(drawn) == 10_000 and drawn[::2] == drawn[1::2] and len(set(drawn)) > 3000
 
 
 class LightClient(ThreadPoolExecutor):
@@ -107,6 +112,25 @@ def test_a_value_that_changes_meanwhile_is_read_as_of_one_moment(loaded):
             assert (len(value), value[0]) == (size, value[-1])
 
 
+@pytest.mark.parametrize("cores", [1, 2])
+def test_keys_gives_each_lasting_key_once_while_the_index_grows_and_shrinks(start_node, cores):
+    node = start_node(transport="listen", cores=cores)
+    wire, writer = Wire(node), Wire(node)
+    lasting = [b"{one}%05d" % i if i % 9 else b"{%05d}" % i for i in range(17_000)]
+    passing = [b"passing:%d" % i for i in range(40_000)]
+    writes = itertools.cycle(
+        [command, *(word for name in passing[i:i + 4000] for word in [name] * width)]
+        for command, width in [("MSET", 2), ("DEL", 1)] for i in range(0, len(passing), 4000))
+    wire.call("MSET", *doubled(lasting))
+    with LightClient(lambda: [writer.call(*words) for words in [next(writes), *[["PING"]] * 4]]):
+        for _ in range(8):
+            assert sorted(wire.call("KEYS", "{*")) == sorted(lasting)
+        Wire(node).send(["KEYS", "*"])  # and vanishes
+    few, none, *_, (inside,) = wire.pipeline(["KEYS", "{0000?}"], ["KEYS", "none"], ["MULTI"],
+                                             ["KEYS", "{0000?}"], ["EXEC"])
+    assert (sorted(few), none, sorted(inside)) == ([b"{00000}", b"{00009}"], [], sorted(few))
+
+
 def test_readers_that_vanish_or_lose_their_key_leave_nothing_behind(start_node, tmp_path):
     (tmp_path / "password").write_text("pw")
     node = start_node("--password-file", tmp_path / "password", transport="listen", memory="128mb")
@@ -138,6 +162,14 @@ def test_a_reply_that_cannot_fit_is_refused_without_evicting(start_node):
     assert len(wire.call("GETRANGE", "big", 1, size * 4 // 9)) == size * 4 // 9
 
 
+def test_more_keys_than_a_reply_can_hold_are_refused_without_evicting(start_node):
+    wire = Wire(start_node(transport="listen", memory="64mb"))
+    count = number(wire, "arena_memory") * 6 // 10 // 500
+    fill(wire, count, size=1, prefix="k" * 500)
+    assert wire.call("KEYS", "*").startswith("OOM the reply is larger than the limit")
+    assert wire.call("DBSIZE") == count
+
+
 def test_long_ranges_pass_through_a_proxy_from_a_node_with_a_replica():
     with Boxes() as boxes:
         primary, replica = boxes.start_node(cores=2), boxes.start_node()
@@ -150,6 +182,9 @@ def test_long_ranges_pass_through_a_proxy_from_a_node_with_a_replica():
         with LightClient(lambda: other.call("INCR", "{list}count")):
             check_ranges(wire, random.Random(4))
             check_ranges(Wire(primary), random.Random(5))
+        names = [b"key:%05d" % i for i in range(17_000)]
+        wire.call("MSET", *doubled(names))
+        assert sorted(wire.call("KEYS", "key:*")) == names
 
 
 def test_a_long_reply_counts_against_a_rate_limit_by_its_size(start_node):
