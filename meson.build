@@ -23,6 +23,8 @@ endif
 
 includes = include_directories('.', 'dataplane')
 dpdk = dependency('libdpdk', include_type: 'system')
+# GCC inlines nothing between files that differ in -march, so all take DPDK's.
+add_project_dependencies(dpdk.partial_dependency(compile_args: true), language: 'c')
 threads = dependency('threads')
 xxhash = dependency('libxxhash')
 sodium = dependency('libsodium')

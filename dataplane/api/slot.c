@@ -3,7 +3,9 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-unsigned slot_of_key(struct bytes key)
+#include "base/compiler.h"
+
+NEVER_INLINE unsigned slot_of_key(struct bytes key)
 {
     const char *open = memchr(key.data, '{', key.length);
     if (open != NULL) {

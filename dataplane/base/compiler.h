@@ -9,6 +9,8 @@
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define NEVER_INLINE __attribute__((noinline))
+// Takes in all that the function calls, from other files too, but for what is NEVER_INLINE.
+#define FLATTEN __attribute__((flatten))
 #define UNUSED __attribute__((unused))
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 

@@ -3,19 +3,23 @@
 #define TEN_TO_8 UINT64_C(100000000)
 #define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
 
-// Eight characters, first in the low byte, to their value. False if one is not a digit.
-static bool parse_eight(uint64_t text, uint64_t *value)
+static uint64_t digits_at(const char *text)
 {
-    uint64_t digits = text ^ EACH_BYTE('0');
+    return load_u64(text) ^ EACH_BYTE('0');
+}
+
+// Eight digits, first in the low byte, to their value. False if one is not a digit.
+static bool parse_eight(uint64_t digits, uint64_t *value)
+{
     if (((digits + EACH_BYTE(0x76)) | digits) & EACH_BYTE(0x80))
         return false;
-    uint64_t pairs = (digits * 10 + (digits >> 8)) & UINT64_C(0x00ff00ff00ff00ff);
-    uint64_t fours = (pairs * 100 + (pairs >> 16)) & UINT64_C(0x0000ffff0000ffff);
-    *value = (uint32_t)(fours * 10000 + (fours >> 32));
+    uint64_t pairs = digits * (10 << 8 | 1) >> 8 & UINT64_C(0x00ff00ff00ff00ff);
+    uint64_t fours = pairs * (100 << 16 | 1) >> 16 & UINT64_C(0x0000ffff0000ffff);
+    *value = fours * (UINT64_C(10000) << 32 | 1) >> 32;
     return true;
 }
 
-bool decimal_parse(struct bytes text, int64_t *value)
+bool decimal_parse_any(struct bytes text, int64_t *value)
 {
     bool negative = text.length > 0 && text.data[0] == '-';
     struct bytes digits = bytes_after(text, negative);
@@ -23,18 +27,24 @@ bool decimal_parse(struct bytes text, int64_t *value)
         return false;
 
     uint64_t magnitude = 0;
-    size_t at = 0;
-    for (; at < digits.length % 8; at++) {
-        unsigned digit = (unsigned char)digits.data[at] - (unsigned)'0';
-        if (digit > 9)
+    if (digits.length < 8) {
+        for (size_t at = 0; at < digits.length; at++) {
+            unsigned digit = (unsigned char)digits.data[at] - (unsigned)'0';
+            if (digit > 9)
+                return false;
+            magnitude = magnitude * 10 + digit;
+        }
+    } else {
+        // The first word gives only the digits that whole words leave over, behind zeroes.
+        size_t at = (digits.length - 1) % 8 + 1;
+        if (!parse_eight(digits_at(digits.data) << (8 - at) * 8, &magnitude))
             return false;
-        magnitude = magnitude * 10 + digit;
-    }
-    for (; at < digits.length; at += 8) {
-        uint64_t eight;
-        if (!parse_eight(load_u64(digits.data + at), &eight))
-            return false;
-        magnitude = magnitude * TEN_TO_8 + eight;
+        for (; at < digits.length; at += 8) {
+            uint64_t eight;
+            if (!parse_eight(digits_at(digits.data + at), &eight))
+                return false;
+            magnitude = magnitude * TEN_TO_8 + eight;
+        }
     }
     if (magnitude > (uint64_t)INT64_MAX + negative)
         return false;

@@ -24,6 +24,13 @@ struct stream {
     bool is_behind;                 // set by the handler: see `stride`
 };
 
+// Ahead of a callback. A handler keeps what each request needs at the start of its `owner`.
+static inline void stream_prefetch_owner(const struct stream *stream)
+{
+    for (size_t line = 0; line < 4; line++)
+        __builtin_prefetch((const void *)((uintptr_t)stream->owner + line * 64));
+}
+
 // Links between boxes, which have their own handlers, never count.
 static inline bool stream_is_bulk(const struct stream *stream)
 {

@@ -14,18 +14,19 @@ static inline const struct tenant *call_tenant(const struct call *call)
     return &call->server->tenants.all[call->session->tenant];
 }
 
-// Whether the session's tenant may not run commands with these flags.
-static inline bool session_is_forbidden(const struct server *server, const struct session *session,
-                                        unsigned flags)
+// The session's tenant may run no command that has any of these flags.
+static inline unsigned session_forbidden_flags(const struct server *server,
+                                               const struct session *session)
 {
-    return session->tenant != TENANT_DEFAULT &&
-           (flags & COMMAND_OPERATOR ||
-            (flags & COMMAND_WRITE && server->tenants.all[session->tenant].is_read_only));
+    if (session->tenant == TENANT_DEFAULT)
+        return 0;
+    return COMMAND_OPERATOR |
+           (server->tenants.all[session->tenant].is_read_only ? COMMAND_WRITE : 0);
 }
 
 static inline bool call_is_forbidden(const struct call *call, unsigned flags)
 {
-    return session_is_forbidden(call->server, call->session, flags);
+    return (flags & session_forbidden_flags(call->server, call->session)) != 0;
 }
 
 // Makes the session that user's. Otherwise it returns false, having replied with an error or paused

@@ -35,6 +35,9 @@ struct route {
     store_set stores;              // none if the request has no keys, or will be refused
     // Of the key at command->keys.first. If there is none, `core` is still among `stores`.
     unsigned core;
+    // Its first argument is its only key, and it needs nothing of the session but who that is. Most
+    // requests are plain, and each step has a short way for them.
+    bool is_plain;
     uint64_t hash;
     struct guess guess;
 };

@@ -14,19 +14,24 @@
 #define SHORT_REQUEST 4096
 #define QUICK_COMMAND_US 100
 
-void route_request(const struct server *server, const struct bytes *argv, size_t argc,
-                   struct route *route)
+ALWAYS_INLINE void route_to_key(const struct server *server, struct bytes key, struct route *route)
+{
+    unsigned core = server_core_of(server, key);
+    route->core = core;
+    route->stores = (store_set)1 << core;
+    route->hash = index_hash(server->seed, key);
+}
+
+static NEVER_INLINE void route_any(const struct server *server, const struct bytes *argv,
+                                   size_t argc, struct route *route)
 {
     const struct command *command = command_resolve(&server->commands, argv, argc);
     *route = (struct route){.command = command};
     if (UNLIKELY(command == NULL || !command_takes(command, argc)))
         return;
     struct key_spec keys = command->keys;
-    if (LIKELY(keys.first > 0)) {
-        route->hash = index_hash(server->seed, argv[keys.first]);
-        route->core = server_core_of(server, argv[keys.first]);
-        route->stores = (store_set)1 << route->core;
-    }
+    if (keys.first > 0)
+        route_to_key(server, argv[keys.first], route);
     if (UNLIKELY(command->flags & COMMAND_ALL_STORES)) {
         route->stores = server_all_stores(server);
     } else if (UNLIKELY(keys.last != keys.first || keys.count_at > 0)) {
@@ -38,6 +43,20 @@ void route_request(const struct server *server, const struct bytes *argv, size_t
         if (keys.first == 0 && route->stores != 0)
             route->core = __builtin_ctzll(route->stores);
     }
+}
+
+void route_request(const struct server *server, const struct bytes *argv, size_t argc,
+                   struct route *route)
+{
+    const struct command_slot *slot = command_slot_find(&server->commands, argv[0]);
+    if (UNLIKELY(argc - slot->plain_from >= slot->plain_count)) {
+        route_any(server, argv, argc, route);
+        return;
+    }
+    route->command = slot->command;
+    route->is_plain = true;
+    route->guess = (struct guess){0};
+    route_to_key(server, argv[1], route);
 }
 
 static int quoted_length(struct bytes bytes, size_t limit)

@@ -116,7 +116,7 @@ static bool has_run_by_itself(const struct call *call)
            (!call->session->in_transaction || call->command->flags & COMMAND_UNQUEUED);
 }
 
-void slowlog_consider(const struct call *call, uint64_t started_ns)
+NEVER_INLINE void slowlog_consider(const struct call *call, uint64_t started_ns)
 {
     uint64_t microseconds = (clock_monotonic_ns() - started_ns) / NS_PER_US;
     // A negative threshold becomes one that nothing reaches.

@@ -9,7 +9,10 @@
 struct command_slot {
     uint64_t head;
     uint64_t tail;
-    size_t length;
+    uint32_t length;
+    // The numbers of arguments with which it is plain (see struct route): none for most commands.
+    uint16_t plain_from;
+    uint16_t plain_count;
     const struct command *command;
 };
 
@@ -19,8 +22,15 @@ struct command_table {
 };
 
 void command_table_init(struct command_table *table, const struct command_family *const *families);
-// In any letter case. NULL if there is none.
-const struct command *command_find(const struct command_table *table, struct bytes name);
+// In any letter case. An empty slot if there is none.
+const struct command_slot *command_slot_find(const struct command_table *table, struct bytes name);
+
+static inline const struct command *command_find(const struct command_table *table,
+                                                 struct bytes name)
+{
+    return command_slot_find(table, name)->command;
+}
+
 const struct command *command_find_under(const struct command *parent, struct bytes name);
 
 // The command or subcommand that a request names, whatever its arity; or NULL. `argc` is not 0.

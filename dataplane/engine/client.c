@@ -60,6 +60,7 @@ void client_start_session(struct core *core, struct client *client)
 
 static void forget(struct core *core, struct client *client)
 {
+    observe_catch_up(core);
     if (core->role != NULL && core->role->ops->forget != NULL)
         core->role->ops->forget(core->role, client);
     stores_hold(core, core_home(core) | client->session.transaction.stores |

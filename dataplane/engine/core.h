@@ -62,9 +62,9 @@ struct client {
     int64_t starved_since_ms; // 0 if it has had a reply since buffers were last short
     struct division division;
     struct byte_queue input;
+    struct session session; // a plain request touches nothing after its first line
     struct request_scanner scanner;
     struct byte_cursor scan_cursor;
-    struct session session;
     struct byte_queue kept; // what its role holds for it
     void *role_state;
     struct stream_handler *heir; // see client_detach
@@ -125,14 +125,21 @@ struct turn {
     bool stays;      // the rest run on this core
 };
 
+struct request_run {
+    const struct request *first;
+    size_t count;
+};
+
 struct round {
     unsigned request_count;
     unsigned turn_count;
     unsigned prefetched; // requests before this one
+    unsigned unobserved_count;
     bool holds_staging;
     struct request_space space;
     struct turn turns[ROUND_MAX_REQUESTS];
     struct request requests[ROUND_MAX_REQUESTS];
+    struct request_run unobserved[ROUND_MAX_REQUESTS]; // see observe_plain
     char errors[ROUND_MAX_REQUESTS][ROUND_ERROR_SIZE]; // a turn may end with one
 };
 

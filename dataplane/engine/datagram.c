@@ -4,7 +4,6 @@
 #include "engine/client.h"
 #include "engine/gather.h"
 #include "engine/handover.h"
-#include "engine/observe.h"
 
 #define ID_SIZE 8
 
@@ -45,7 +44,7 @@ void datagram_gather(struct core *core)
     turn->datagram = &core->datagrams[core->datagrams_gathered++];
     turn->client->session.authenticated = core->server->tenants.is_default_open;
     struct bytes input = bytes_after(turn->datagram->payload, ID_SIZE);
-    observe_datagram(&turn->client->session, &turn->datagram->peer); // to prefetch by
+    input = bytes_after(input, gather_usual(core, turn, input, turn->first + TURN_MIN_REQUESTS));
 
     enum request_status status = REQUEST_READY;
     char error[REQUEST_ERROR_SIZE];
@@ -93,6 +92,17 @@ static void send_reply(struct core *core, const struct datagram *datagram, bool 
     counter_add(&core->shared->statistics.total_net_output_bytes, ID_SIZE + reply.length);
 }
 
+static NEVER_INLINE void renew_session(struct core *core, struct client *client)
+{
+    stores_hold(core, client->session.transaction.stores);
+    transaction_reset(core->server, &client->session);
+    session_leave_tenant(core->server, &client->session);
+    labels_drop(&core->shared->labels, &client->session.labels);
+    client_start_session(core, client);
+    client->used_session = false;
+    client->broken = false;
+}
+
 void datagram_answer(struct core *core, const struct turn *turn, bool whole)
 {
     if (LIKELY(core->datagram_stream.out.length > 0 || !whole))
@@ -102,13 +112,6 @@ void datagram_answer(struct core *core, const struct turn *turn, bool whole)
     empty_replies(core);
 
     struct client *client = &core->datagram_client;
-    if (UNLIKELY(client->used_session | client->session.closing | client->broken)) {
-        stores_hold(core, client->session.transaction.stores);
-        transaction_reset(core->server, &client->session);
-        session_leave_tenant(core->server, &client->session);
-        labels_drop(&core->shared->labels, &client->session.labels);
-        client_start_session(core, client);
-        client->used_session = false;
-        client->broken = false;
-    }
+    if (UNLIKELY(client->used_session | client->session.closing | client->broken))
+        renew_session(core, client);
 }

@@ -8,6 +8,7 @@
 #define PART_MAX_KEYS 4096
 // With fewer keys, it is cheaper to take their stores than to hand the keys over.
 #define SHARED_MIN_KEYS 256
+_Static_assert(REQUEST_USUAL_ARGUMENTS <= SHARED_MIN_KEYS, "gather_usual divides nothing");
 // Every part repeats the arguments before the keys.
 #define PREFIX_MAX_BYTES 2048
 

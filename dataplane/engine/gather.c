@@ -10,7 +10,6 @@
 #include "engine/division.h"
 #include "engine/fairness.h"
 #include "engine/handover.h"
-#include "engine/observe.h"
 #include "engine/throttle.h"
 
 // A turn ends after this much input, so that a long pipeline leaves room for other clients.
@@ -33,23 +32,56 @@ static struct request *add_request(struct round *round, struct turn *turn)
     return request;
 }
 
-struct request *gather_parsed(struct core *core, struct turn *turn,
-                              const struct parsed_request *parsed)
+// The requests after an AUTH may be another tenant's, with other limits.
+static bool changes_user(const struct request *request)
 {
-    struct request *request = add_request(&core->round, turn);
+    return request->route.command != NULL && request->route.command->flags & COMMAND_NO_AUTH;
+}
+
+ALWAYS_INLINE void fill_request(const struct server *server, struct request *request,
+                                const struct parsed_request *parsed)
+{
     request->argv = parsed->argv;
     request->argc = parsed->argc;
     request->length = parsed->length;
     request->kind = REQUEST_TO_RUN;
-    if (LIKELY(parsed->argc > 0)) {
-        route_request(core->server, parsed->argv, parsed->argc, &request->route);
-        observe_prefetch(core, turn, request);
-    } else {
-        request->route = (struct route){0};
-        request->kind = REQUEST_ANSWERED;
-        request->result = BYTES("");
-    }
+    route_request(server, parsed->argv, parsed->argc, &request->route);
+}
+
+struct request *gather_parsed(struct core *core, struct turn *turn,
+                              const struct parsed_request *parsed)
+{
+    struct request *request = add_request(&core->round, turn);
+    if (LIKELY(parsed->argc > 0))
+        fill_request(core->server, request, parsed);
+    else
+        *request = (struct request){.session = request->session,
+                                    .length = parsed->length,
+                                    .result = BYTES(""),
+                                    .kind = REQUEST_ANSWERED};
     return request;
+}
+
+NEVER_INLINE FLATTEN size_t gather_usual(struct core *core, struct turn *turn, struct bytes input,
+                                         unsigned limit)
+{
+    struct round *round = &core->round;
+    struct request *first = &round->requests[round->request_count];
+    struct request *request = first;
+    struct session *session = &turn->client->session;
+    struct bytes rest = input;
+    struct parsed_request parsed;
+    while (request < &round->requests[limit] && request_parse_usual(rest, &round->space, &parsed)) {
+        request->session = session;
+        fill_request(core->server, request, &parsed);
+        if (UNLIKELY(!request->route.is_plain) && changes_user(request))
+            break;
+        rest = bytes_after(rest, parsed.length);
+        request++;
+    }
+    round->request_count += request - first;
+    turn->count += request - first;
+    return input.length - rest.length;
 }
 
 void gather_error(struct core *core, struct turn *turn, enum request_kind kind, const char *format,
@@ -225,12 +257,18 @@ static NEVER_INLINE enum request_status parse_in_pieces(struct core *core, struc
                          parsed, error);
 }
 
+// Whether the next request has been scanned in part.
+static bool is_scanning(const struct client *client, const struct reading *reading)
+{
+    return reading->taken == 0 && client->input.length > 0 && client->scanner.scanned > 0;
+}
+
 ALWAYS_INLINE enum request_status parse_next(struct core *core, struct turn *turn,
                                              struct reading *reading, struct parsed_request *parsed,
                                              char *error)
 {
     struct client *client = turn->client;
-    if (LIKELY(reading->taken > 0 || client->input.length == 0 || client->scanner.scanned == 0)) {
+    if (LIKELY(!is_scanning(client, reading))) {
         enum request_status status = request_parse(reading->window, client->session.authenticated,
                                                    &core->round.space, parsed, error);
         if (LIKELY(status == REQUEST_READY))
@@ -280,6 +318,13 @@ ALWAYS_INLINE void fill_turn(struct core *core, struct turn *turn, bool is_limit
             (reading.rest.chunk == NULL ||
              (reading.window = byte_cursor_next(&reading.rest, SIZE_MAX)).length == 0))
             return;
+        if (!is_limited && client->session.authenticated && !is_scanning(client, &reading)) {
+            size_t taken = gather_usual(core, turn, reading.window, limit);
+            reading.window = bytes_after(reading.window, taken);
+            reading.taken += taken;
+            if (taken > 0)
+                continue;
+        }
         struct parsed_request parsed;
         char error[REQUEST_ERROR_SIZE];
         enum request_status status = parse_next(core, turn, &reading, &parsed, error);
@@ -290,9 +335,8 @@ ALWAYS_INLINE void fill_turn(struct core *core, struct turn *turn, bool is_limit
         }
         const struct request *request = gather_parsed(core, turn, &parsed);
         const struct command *command = request->route.command;
-        // The requests after an AUTH may be another tenant's, with other limits.
-        if (UNLIKELY(command != NULL && command->flags & (COMMAND_DIVISIBLE | COMMAND_NO_AUTH)) &&
-            (command->flags & COMMAND_NO_AUTH || divide(core, turn, request)))
+        if (changes_user(request) ||
+            (command != NULL && command->flags & COMMAND_DIVISIBLE && divide(core, turn, request)))
             return;
         if (is_limited && (credit -= request_cost(request)) <= 0)
             return;

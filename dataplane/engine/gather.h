@@ -23,6 +23,9 @@ static inline struct turn *round_add_turn(struct round *round, struct client *cl
     return turn;
 }
 
+// Adds a trusted client's requests to the last turn, until the round has `limit`, or one is not
+// usual (see request_parse_usual) or may change the user. Returns how much of `input` they take.
+size_t gather_usual(struct core *core, struct turn *turn, struct bytes input, unsigned limit);
 // These add a request to the last turn.
 struct request *gather_parsed(struct core *core, struct turn *turn,
                               const struct parsed_request *parsed);

@@ -44,9 +44,12 @@ size_t requests_prefetch(const struct core *core, struct request *const *request
         const struct route *route = &requests[taken]->route;
         DEBUG_CHECK(route->stores >> route->core & 1);
         unsigned reach = route->command->reach;
-        if (UNLIKELY(reach & REACH_BY_INDEX))
-            reach |= requests[taken]->argv[2].data[0] == '-' ? REACH_RIGHT : REACH_LEFT;
-        const struct bytes *name = sought_name(requests[taken], reach);
+        const struct bytes *name = NULL;
+        if (reach >= REACH_BY_INDEX) {
+            if (reach & REACH_BY_INDEX)
+                reach |= requests[taken]->argv[2].data[0] == '-' ? REACH_RIGHT : REACH_LEFT;
+            name = sought_name(requests[taken], reach);
+        }
         const struct keyspace *keyspace =
             &server->stores[route->core]->keyspaces[requests[taken]->session->tenant];
         // A push and its trim share one probe.
@@ -136,7 +139,7 @@ void stores_release(struct core *core)
     core->held = 0;
 }
 
-void stores_take(struct core *core, store_set wanted)
+NEVER_INLINE void stores_take(struct core *core, store_set wanted)
 {
     struct engine *engine = core->engine;
     stores_release(core);

@@ -1,4 +1,4 @@
-// Shows a core's requests to insight. A request is observed once, on its client's core, when its
+// Shows a core's requests to insight. A request is observed once, on its client's core, after its
 // reply is queued, wherever it ran and however often it was tried.
 #pragma once
 
@@ -37,84 +37,35 @@ static inline void observe_datagram(struct session *session, const struct datagr
     session->peer_hash = address_hash(&session->peer);
 }
 
-ALWAYS_INLINE struct sender sender_of(const struct core *core, const struct session *session)
-{
-    return (struct sender){session->peer_hash, session->tenant, &session->peer,
-                           session->peer_kind == PEER_NONE ? session_labels(session)->name
-                                                           : SUMMARY_PROXY_NAME,
-                           core->server->tenants.all[session->tenant].spec.name};
-}
-
-ALWAYS_INLINE bool route_has_one_key(const struct route *route)
-{
-    if (route->stores == 0)
-        return false;
-    const struct key_spec *keys = &route->command->keys;
-    return keys->first > 0 && keys->last == keys->first && keys->count_at == 0;
-}
-
-// Packets and values push the recorder's lines out of the cache between rounds, so they are fetched
-// while the round is gathered.
-ALWAYS_INLINE void observe_prefetch(const struct core *core, const struct turn *turn,
-                                    const struct request *request)
-{
-    const struct session *session = request->session;
-    if (OBSERVES_REQUESTS)
-        recorder_prefetch(core->recorder, session->tenant, session->peer_hash, turn->count == 1,
-                          request->route.hash);
-}
-
-// The slow halves of the functions below.
-void observe_keys(struct core *core, const struct request *request, uint32_t requests,
-                  size_t bytes_out, bool is_error);
-void observe_in_detail(struct core *core, const struct request *request, size_t bytes_out,
-                       bool is_error);
-
-ALWAYS_INLINE void observe_counts(struct core *core, const struct request *request,
-                                  uint32_t requests, size_t bytes_out, bool is_error)
-{
-    const struct route *route = &request->route;
-    if (UNLIKELY(!route_has_one_key(route))) {
-        observe_keys(core, request, requests, bytes_out, is_error);
-        return;
-    }
-    struct sender sender = sender_of(core, request->session);
-    recorder_count_request(core->recorder, &sender, requests, 1, request->length, bytes_out,
-                           is_error);
-    recorder_count_key(core->recorder, &sender, route->hash,
-                       &request->argv[route->command->keys.first], request->length + bytes_out);
-}
-
+// Whether a request needs more than observe_plain gives.
 ALWAYS_INLINE bool observe_wants_detail(const struct core *core, size_t bytes_out)
 {
     return core->tail->is_open | (bytes_out >= RECORDER_LARGE_REPLY);
 }
 
-// For a request that is done, and whose reply is what its client's output has gained since `start`.
-ALWAYS_INLINE void observe_request(struct core *core, const struct client *client,
-                                   const struct request *request, struct byte_mark start)
+// For plain requests of one session, which did not fail. Each has its reply's length in `result`.
+// They are counted with others, by observe_catch_up.
+ALWAYS_INLINE void observe_plain(struct core *core, const struct request *requests, size_t count)
 {
-    if (!OBSERVES_REQUESTS)
-        return;
-    const struct byte_queue *out = &client->stream->out;
-    size_t bytes_out = out->length - start.length;
-    bool is_error = false;
-    if (LIKELY(bytes_out > 0)) {
-        const struct chunk *chunk = start.tail;
-        bool is_in_next = chunk == NULL || chunk->end == start.end;
-        if (is_in_next)
-            chunk = chunk != NULL ? chunk->next : out->head;
-        is_error = chunk->data[is_in_next ? 0 : start.end] == '-';
-    } else if (request->argc == 0) {
-        return; // an empty line
-    }
-    // A proxy will send a refused request again.
-    if (UNLIKELY(is_error) && client->session.refusing)
-        return;
-    observe_counts(core, request, client->division.parts_left == 0, bytes_out, is_error);
-    if (UNLIKELY(observe_wants_detail(core, bytes_out)))
-        observe_in_detail(core, request, bytes_out, is_error);
+    struct round *round = &core->round;
+    if (OBSERVES_REQUESTS && count > 0)
+        round->unobserved[round->unobserved_count++] = (struct request_run){requests, count};
 }
+
+void observe_runs(struct core *core);
+
+// Before the input or the session of such requests changes, and before the round ends.
+ALWAYS_INLINE void observe_catch_up(struct core *core)
+{
+    if (core->round.unobserved_count > 0)
+        observe_runs(core);
+}
+
+// For a request that is done, and whose reply is what its client's output has gained since `start`.
+void observe_request(struct core *core, const struct client *client, const struct request *request,
+                     struct byte_mark start);
+// For one that will not run again, and has no reply of its own.
+void observe_dropped(struct core *core, const struct request *request);
 
 // For a proxy, as it takes a request on. Returns a ticket for observe_forwarded.
 uint64_t observe_forwarding(struct core *core, const struct request *request);

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "commands/access.h"
 #include "engine/buffers.h"
 #include "engine/client.h"
 #include "engine/datagram.h"
@@ -14,7 +15,7 @@
 
 #define STORES_TAKEN_AHEAD 4
 
-static void prefetch_from(struct core *core, unsigned next)
+static NEVER_INLINE void prefetch_from(struct core *core, unsigned next)
 {
     struct round *round = &core->round;
     struct request *requests[PREFETCH_BATCH];
@@ -30,7 +31,7 @@ static void prefetch_from(struct core *core, unsigned next)
 }
 
 // Also takes the stores of the next requests, if few, rather than change locks for each.
-static void take_stores_from(struct core *core, unsigned index)
+static NEVER_INLINE void take_stores_from(struct core *core, unsigned index)
 {
     const struct round *round = &core->round;
     store_set stores = round->requests[index].route.stores;
@@ -45,6 +46,14 @@ static void take_stores_from(struct core *core, unsigned index)
     }
     stores_take(core, stores);
     core->round.prefetched = index;
+}
+
+ALWAYS_INLINE void prepare_stores(struct core *core, const struct request *request, unsigned index)
+{
+    if (UNLIKELY(request->route.stores & ~core->held))
+        take_stores_from(core, index);
+    if (UNLIKELY(index >= core->round.prefetched))
+        prefetch_from(core, index);
 }
 
 static bool take_pause(struct call *call)
@@ -76,16 +85,23 @@ static enum step run_with_supply(struct core *core, struct client *client,
     return STEP_DONE;
 }
 
-ALWAYS_INLINE enum step run_holding(struct core *core, struct client *client,
-                                    const struct request *request, store_set stores)
+// Follows a run that left the request undone.
+static NEVER_INLINE enum step run_again(struct core *core, struct client *client,
+                                        const struct request *request, store_set stores)
 {
-    if (LIKELY(request_execute(core, request, &client->stream->out)))
-        return STEP_DONE;
     if (take_pause(&core->call))
         return STEP_LATER;
     if (client == &core->datagram_client)
         return STEP_BUFFERS;
     return run_with_supply(core, client, request, stores);
+}
+
+static enum step run_holding(struct core *core, struct client *client,
+                             const struct request *request, store_set stores)
+{
+    return LIKELY(request_execute(core, request, &client->stream->out))
+               ? STEP_DONE
+               : run_again(core, client, request, stores);
 }
 
 // A transaction cannot stop halfway to wait, so it takes pages for its replies as it goes.
@@ -139,7 +155,7 @@ static NEVER_INLINE enum step run_on_session(struct core *core, struct client *c
     return step;
 }
 
-ALWAYS_INLINE enum step run_request(struct core *core, struct client *client, unsigned index)
+static NEVER_INLINE enum step run_request(struct core *core, struct client *client, unsigned index)
 {
     const struct request *request = &core->round.requests[index];
     const struct command *command = request->route.command;
@@ -151,10 +167,7 @@ ALWAYS_INLINE enum step run_request(struct core *core, struct client *client, un
     if (UNLIKELY(command == NULL || command->flags & COMMAND_SESSION ||
                  client->session.in_transaction))
         return run_on_session(core, client, request);
-    if (UNLIKELY(request->route.stores & ~core->held))
-        take_stores_from(core, index);
-    if (UNLIKELY(index >= core->round.prefetched))
-        prefetch_from(core, index);
+    prepare_stores(core, request, index);
     return run_holding(core, client, request, request->route.stores);
 }
 
@@ -168,8 +181,8 @@ enum step round_run_request(struct core *core, struct client *client, unsigned i
 }
 
 // Follows a run of a command that was divided, or that goes in slices.
-static NEVER_INLINE enum step end_part(struct core *core, struct client *client, enum step step,
-                                       struct byte_mark start)
+static enum step end_part(struct core *core, struct client *client, enum step step,
+                          struct byte_mark start)
 {
     struct session *session = &client->session;
     if (session->paused_stores == 0) {
@@ -184,17 +197,110 @@ static NEVER_INLINE enum step end_part(struct core *core, struct client *client,
     return step;
 }
 
-ALWAYS_INLINE enum step run_observed(struct core *core, struct client *client, unsigned index)
+static NEVER_INLINE enum step end_request(struct core *core, struct client *client,
+                                          const struct request *request, enum step step,
+                                          struct byte_mark start)
 {
-    struct byte_mark start = byte_queue_mark(&client->stream->out);
-    enum step step = run_request(core, client, index);
     if (UNLIKELY((client->division.parts_left | client->session.paused_stores) != 0))
         step = end_part(core, client, step, start);
     if (LIKELY(step == STEP_DONE))
-        observe_request(core, client, &core->round.requests[index], start);
-    else if (client == &core->datagram_client) // its reply does not fit, and it will not run again
-        observe_keys(core, &core->round.requests[index], 1, 0, true);
+        observe_request(core, client, request, start);
+    else if (client == &core->datagram_client) // its reply does not fit
+        observe_dropped(core, request);
     return step;
+}
+
+// How far a turn has come.
+struct progress {
+    unsigned next;
+    unsigned end;
+    size_t consumed; // of its input
+    size_t enough;   // of replies
+    enum step step;
+};
+
+ALWAYS_INLINE void advance(struct progress *progress, const struct request *request, enum step step)
+{
+    progress->step = step;
+    if (step == STEP_DONE) {
+        progress->consumed += request->length;
+        progress->next++;
+    }
+}
+
+static NEVER_INLINE enum step run_observed(struct core *core, struct client *client, unsigned index)
+{
+    struct byte_mark start = byte_queue_mark(&client->stream->out);
+    observe_catch_up(core);
+    return end_request(core, client, &core->round.requests[index], run_request(core, client, index),
+                       start);
+}
+
+static bool may_run_plain(const struct core *core, const struct client *client)
+{
+    const struct session *session = &client->session;
+    return session->authenticated && !session->in_transaction &&
+           (client->division.parts_left | session->paused_stores) == 0 &&
+           !observe_wants_detail(core, 0);
+}
+
+// What came of a plain request.
+struct outcome {
+    enum step step;
+    bool is_special; // it failed, or has more to do
+    struct byte_mark start;
+};
+
+// Runs one that needs no check, here and now.
+ALWAYS_INLINE struct outcome run_unchecked(struct core *core, struct client *client,
+                                           const struct request *request, unsigned index)
+{
+    struct call *call = &core->call;
+    prepare_stores(core, request, index);
+    call->session = &client->session;
+    call_prepare(call, &request->route, request->argv, request->argc, request->length);
+    if (LIKELY(call_run(call, &client->stream->out)))
+        return (struct outcome){STEP_DONE, call->reply.is_error, call->reply.start};
+    struct byte_mark start = call->reply.start;
+    return (struct outcome){run_again(core, client, request, request->route.stores), true, start};
+}
+
+ALWAYS_INLINE struct outcome run_checked(struct core *core, struct client *client, unsigned index)
+{
+    struct byte_mark start = byte_queue_mark(&client->stream->out);
+    enum step step = run_request(core, client, index);
+    return (struct outcome){step,
+                            step != STEP_DONE || client->session.closing || client->broken ||
+                                reply_is_error_since(&client->stream->out, start),
+                            start};
+}
+
+// Runs plain requests until one is special, with the session checked and insight told only once.
+ALWAYS_INLINE void run_plain(struct core *core, struct client *client, struct progress *progress)
+{
+    const struct byte_queue *out = &client->stream->out;
+    unsigned forbidden = session_forbidden_flags(core->server, &client->session);
+    size_t enough = MIN(progress->enough, CLIENT_OUTPUT_LIMIT);
+    struct request *first = &core->round.requests[progress->next];
+    struct request *request = first;
+    do {
+        struct outcome outcome =
+            LIKELY(request->kind == REQUEST_TO_RUN && !core->guards &&
+                   request->length <= ENTRY_MAX_KEY && !(request->route.command->flags & forbidden))
+                ? run_unchecked(core, client, request, progress->next)
+                : run_checked(core, client, progress->next);
+        size_t length = out->length - outcome.start.length;
+        if (UNLIKELY(outcome.is_special || client->session.paused_stores != 0 ||
+                     length >= RECORDER_LARGE_REPLY)) {
+            observe_plain(core, first, request - first);
+            advance(progress, request,
+                    end_request(core, client, request, outcome.step, outcome.start));
+            return;
+        }
+        request->result.length = length;
+        advance(progress, request++, STEP_DONE);
+    } while (progress->next < progress->end && request->route.is_plain && out->length < enough);
+    observe_plain(core, first, request - first);
 }
 
 static void finish_client(struct core *core, const struct turn *turn, unsigned next, size_t written,
@@ -229,32 +335,45 @@ static void run_turn(struct core *core, const struct turn *turn)
         observe_datagram(&client->session, &turn->datagram->peer);
     const struct byte_queue *out = &client->stream->out;
     size_t length_before = out->length;
-    size_t consumed = 0;
-    unsigned next = turn->first;
-    unsigned end = turn->first + turn->count;
-    enum step step = STEP_DONE;
     unsigned stride = fairness_stride(core, client);
-    size_t enough = stride > 0 ? length_before + stride * STRIDE_REPLY_BYTES : SIZE_MAX;
-    for (; next < end && !(client->session.closing | client->broken); next++) {
+    struct progress progress = {
+        .next = turn->first,
+        .end = turn->first + turn->count,
+        .enough = stride > 0 ? length_before + stride * STRIDE_REPLY_BYTES : SIZE_MAX,
+        .step = STEP_DONE,
+    };
+    while (progress.next < progress.end && progress.step == STEP_DONE &&
+           !(client->session.closing | client->broken)) {
         // What was handed over has run, and a refusal, which comes first, has dropped its input.
-        if (UNLIKELY(out->length >= enough || client_is_backed_up(core, client)) &&
-            next >= turn->first + MAX(turn->handed, 1U))
+        if (UNLIKELY(out->length >= progress.enough || client_is_backed_up(core, client)) &&
+            progress.next >= turn->first + MAX(turn->handed, 1U))
             break;
-        step = core->forwards ? core->role->ops->run(core->role, client, next)
-                              : run_observed(core, client, next);
-        if (UNLIKELY(step != STEP_DONE))
-            break;
-        consumed += core->round.requests[next].length;
+        const struct request *request = &core->round.requests[progress.next];
+        if (UNLIKELY(core->forwards))
+            advance(&progress, request, core->role->ops->run(core->role, client, progress.next));
+        else if (LIKELY(request->route.is_plain && may_run_plain(core, client)))
+            run_plain(core, client, &progress);
+        else
+            advance(&progress, request, run_observed(core, client, progress.next));
     }
+    if (client->borrowed.length == 0)
+        observe_catch_up(core);
     if (turn->datagram != NULL) {
-        datagram_answer(core, turn, step == STEP_DONE && !client->broken);
+        datagram_answer(core, turn, progress.step == STEP_DONE && !client->broken);
     } else {
-        client_consume(client, consumed);
-        finish_client(core, turn, next, out->length - length_before, step);
+        client_consume(client, progress.consumed);
+        finish_client(core, turn, progress.next, out->length - length_before, progress.step);
     }
 }
 
-void round_run(struct core *core)
+static NEVER_INLINE FLATTEN void run_turns(struct core *core)
+{
+    for (unsigned i = 0; i < core->round.turn_count; i++)
+        run_turn(core, &core->round.turns[i]);
+    observe_catch_up(core);
+}
+
+NEVER_INLINE void round_run(struct core *core)
 {
     struct round *round = &core->round;
     round->request_count = 0;
@@ -268,8 +387,7 @@ void round_run(struct core *core)
 
     if (core->server->core_count > 1 && !core->forwards)
         handover_round(core);
-    for (unsigned i = 0; i < round->turn_count; i++)
-        run_turn(core, &round->turns[i]);
+    run_turns(core);
 
     stores_release(core);
     if (round->holds_staging)

@@ -118,7 +118,8 @@ void throttle_end_turn(struct core *core, struct turn *turn)
     release_first(core, tenant);
 }
 
-void throttle_settle(struct core *core, const struct turn *turn, unsigned next, size_t written)
+NEVER_INLINE void throttle_settle(struct core *core, const struct turn *turn, unsigned next,
+                                  size_t written)
 {
     int64_t refund = cost_from(core, turn, next);
     size_t bytes = written;

@@ -1,7 +1,6 @@
 #include "insight/recorder.h"
 
 #include <math.h>
-#include <sys/param.h>
 #include <xxhash.h>
 
 #include "api/slot.h"
@@ -86,7 +85,6 @@ void interval_clear(struct interval *interval)
     // A large table of keys is for many tenants. A small one stays in the cache.
     bool has_few = interval->active_count > 0 && interval->active_count <= FEW_TENANTS;
     interval->keys.bucket_mask = (has_few ? FEW_KEY_BUCKETS : interval->most_key_buckets) - 1;
-    interval->last_client = NULL;
     tally_clear(&interval->keys);
     tally_clear(&interval->senders);
     tally_clear(&interval->clients);
@@ -99,7 +97,7 @@ void interval_clear(struct interval *interval)
     interval->scale = summary_scale_of(0, 0);
 }
 
-void recorder_activate(struct interval *interval, unsigned tenant, const char *name)
+NEVER_INLINE void recorder_activate(struct interval *interval, unsigned tenant, const char *name)
 {
     struct tenant_traffic *traffic = &interval->tenants[tenant];
     interval->active[interval->active_count++] = tenant;
@@ -116,8 +114,8 @@ float interval_weigh(const struct interval *interval, const struct tally_entry *
     return summary_weight(scale, entry->uses, (int64_t)entry->bytes);
 }
 
-struct tally_entry *recorder_admit(struct interval *interval, const struct tally *tally,
-                                   uint64_t hash, unsigned tenant)
+NEVER_INLINE struct tally_entry *
+recorder_admit(struct interval *interval, const struct tally *tally, uint64_t hash, unsigned tenant)
 {
     unsigned lightest = 0;
     if (tally_bucket(tally, hash)->used == TALLY_WAYS) {
@@ -149,8 +147,8 @@ void key_label_write(struct key_label *label, struct bytes key)
     bytes_copy(label->text, (struct bytes){key.data, label->length});
 }
 
-void recorder_label_key(const struct interval *interval, struct tally_entry *entry,
-                        struct bytes key)
+NEVER_INLINE void recorder_label_key(const struct interval *interval, struct tally_entry *entry,
+                                     struct bytes key)
 {
     if (!interval_finds_heavy(interval, entry))
         return;
@@ -164,9 +162,9 @@ void client_label_write(struct client_label *label, const union endpoint *addres
     *(char *)mempcpy(label->name, name, strnlen(name, SUMMARY_MAX_CLIENT_NAME)) = '\0';
 }
 
-void recorder_label_client(const struct interval *interval, const struct tally *tally,
-                           struct tally_entry *entry, const union endpoint *address,
-                           const char *name, uint64_t key_hash)
+NEVER_INLINE void recorder_label_client(const struct interval *interval, const struct tally *tally,
+                                        struct tally_entry *entry, const union endpoint *address,
+                                        const char *name, uint64_t key_hash)
 {
     if (entry->label_at == 0 && !interval_finds_heavy(interval, entry))
         return;

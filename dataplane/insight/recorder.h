@@ -6,6 +6,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <sys/param.h>
 
 #include "api/tenant.h"
 #include "api/uniques.h"
@@ -61,7 +62,6 @@ struct interval {
     struct tally clients;
     struct tally senders; // pairs of a heavy key and a client
     struct tally openers;
-    struct tally_entry *last_client; // or NULL; a pipeline's requests all have the same
     size_t most_key_buckets;
     uint64_t key_uses;
     uint64_t bytes;
@@ -99,7 +99,6 @@ struct sender {
     unsigned tenant;
     const union endpoint *address;
     const char *name;
-    const char *tenant_name;
 };
 
 // The plan for a core that has this much memory.
@@ -130,73 +129,94 @@ void recorder_label_key(const struct interval *interval, struct tally_entry *ent
                         struct bytes key);
 void recorder_activate(struct interval *interval, unsigned tenant, const char *name);
 
+// What counting for one tenant needs, found once for all its requests in a row.
+struct recording {
+    struct interval *interval;
+    struct tenant_traffic *traffic;
+    unsigned tenant;
+    uint64_t salt;
+    _Atomic uint8_t *fine;
+    _Atomic uint8_t *coarse; // NULL for a favoured tenant
+    unsigned coarse_precision;
+};
+
+// Good until the round ends.
+ALWAYS_INLINE struct recording recording_start(struct recorder *recorder, size_t tenant,
+                                               const char *tenant_name)
+{
+    struct interval *interval = recorder->now;
+    struct tenant_traffic *traffic = &interval->tenants[tenant];
+    if (UNLIKELY(!traffic->is_in_round)) {
+        traffic->is_in_round = true;
+        recorder->round_tenants[recorder->round_count++] = tenant;
+        if (UNLIKELY(!traffic->is_active))
+            recorder_activate(interval, tenant, tenant_name);
+    }
+    struct recording recording = {.interval = interval,
+                                  .traffic = traffic,
+                                  .tenant = tenant,
+                                  .salt = traffic->salt,
+                                  .fine = recorder->fine +
+                                          MIN(tenant, recorder->plan.favoured) * UNIQUES_FINE_SIZE};
+    if (UNLIKELY(tenant >= recorder->plan.favoured)) {
+        recording.coarse_precision = recorder->plan.coarse_precision;
+        recording.coarse = &recorder->coarse[tenant << recording.coarse_precision];
+    }
+    return recording;
+}
+
+ALWAYS_INLINE void recording_prefetch_sender(const struct recording *recording, uint64_t hash)
+{
+    const struct tally *clients = &recording->interval->clients;
+    __builtin_prefetch(tally_bucket(clients, hash ^ recording->salt));
+    __builtin_prefetch(tally_ways(clients, hash ^ recording->salt));
+    __builtin_prefetch((char *)tally_ways(clients, hash ^ recording->salt) + CACHE_LINE);
+}
+
 // Returns the item's entry, or NULL if it has none.
-ALWAYS_INLINE struct tally_entry *recorder_tally(struct interval *interval,
-                                                 const struct tally *tally, uint64_t hash,
-                                                 unsigned tenant, uint32_t uses, size_t bytes)
+ALWAYS_INLINE struct tally_entry *recording_tally(const struct recording *recording,
+                                                  const struct tally *tally, uint64_t hash,
+                                                  uint32_t uses, size_t bytes)
 {
     struct tally_entry *entry = tally_find(tally, hash);
     if (entry == NULL) {
-        float weight = summary_weight(interval->tenants[tenant].scale, uses, (int64_t)bytes);
+        float weight = summary_weight(recording->traffic->scale, uses, (int64_t)bytes);
         if (LIKELY(!tally_press(tally, hash, weight)))
             return NULL;
-        entry = recorder_admit(interval, tally, hash, tenant);
+        entry = recorder_admit(recording->interval, tally, hash, recording->tenant);
     }
     entry->uses += uses;
     entry->bytes += bytes;
     return entry;
 }
 
-ALWAYS_INLINE void recorder_prefetch(const struct recorder *recorder, size_t tenant,
-                                     uint64_t sender_hash, bool is_new_sender, uint64_t key_hash)
+// Some requests of one sender.
+struct usage {
+    uint32_t requests; // 0 for all but one part of a divided command
+    size_t key_uses;
+    size_t bytes_in;
+    size_t bytes_out;
+    bool is_error;
+};
+
+ALWAYS_INLINE void recording_add_usage(const struct recording *recording,
+                                       const struct sender *sender, struct usage usage)
 {
-    const struct interval *interval = recorder->now;
-    uint64_t salt = interval->tenants[tenant].salt;
-    size_t fine = tenant < recorder->plan.favoured ? tenant : recorder->plan.favoured;
-    size_t place = uniques_register(key_hash ^ salt, UNIQUES_FINE_PRECISION);
-    __builtin_prefetch(&recorder->fine[fine * UNIQUES_FINE_SIZE + place]);
-    __builtin_prefetch(tally_bucket(&interval->keys, key_hash ^ salt));
-    if (!is_new_sender)
+    struct interval *interval = recording->interval;
+    struct tenant_traffic *traffic = recording->traffic;
+    traffic->round_requests += usage.requests;
+    traffic->key_uses += usage.key_uses;
+    traffic->bytes_in += usage.bytes_in;
+    traffic->bytes_out += usage.bytes_out;
+    traffic->errors += usage.is_error;
+
+    struct tally_entry *entry =
+        recording_tally(recording, &interval->clients, sender->hash ^ recording->salt,
+                        usage.requests, usage.bytes_in + usage.bytes_out);
+    if (entry == NULL)
         return;
-    __builtin_prefetch(tally_bucket(&interval->clients, sender_hash ^ salt));
-    const char *ways = (const char *)tally_ways(&interval->clients, sender_hash ^ salt);
-    __builtin_prefetch(ways);
-    __builtin_prefetch(ways + CACHE_LINE);
-}
-
-// Comes before the request's keys. `requests` is 0 for all but one part of a divided command.
-ALWAYS_INLINE void recorder_count_request(struct recorder *recorder, const struct sender *sender,
-                                          uint32_t requests, size_t key_uses, size_t bytes_in,
-                                          size_t bytes_out, bool is_error)
-{
-    struct interval *interval = recorder->now;
-    struct tenant_traffic *traffic = &interval->tenants[sender->tenant];
-    if (UNLIKELY(!traffic->is_in_round)) {
-        traffic->is_in_round = true;
-        recorder->round_tenants[recorder->round_count++] = sender->tenant;
-        if (UNLIKELY(!traffic->is_active))
-            recorder_activate(interval, sender->tenant, sender->tenant_name);
-    }
-    traffic->round_requests += requests;
-    traffic->key_uses += key_uses;
-    traffic->bytes_in += bytes_in;
-    traffic->bytes_out += bytes_out;
-
-    uint64_t hash = sender->hash ^ traffic->salt;
-    struct tally_entry *entry = interval->last_client;
-    if (entry != NULL && entry->hash == hash) {
-        entry->uses += requests;
-        entry->bytes += bytes_in + bytes_out;
-    } else {
-        entry = interval->last_client = recorder_tally(
-            interval, &interval->clients, hash, sender->tenant, requests, bytes_in + bytes_out);
-    }
-    if (UNLIKELY(is_error)) {
-        traffic->errors++;
-        if (entry != NULL)
-            entry->errors++;
-    }
-    if (entry != NULL && UNLIKELY(entry->uses >= entry->label_at))
+    entry->errors += usage.is_error;
+    if (UNLIKELY(entry->uses >= entry->label_at))
         recorder_label_client(interval, &interval->clients, entry, sender->address, sender->name,
                               0);
 }
@@ -207,24 +227,19 @@ ALWAYS_INLINE void register_raise(_Atomic uint8_t *at, uint8_t rank)
     atomic_store_explicit(at, old > rank ? old : rank, memory_order_relaxed);
 }
 
-ALWAYS_INLINE void recorder_count_key(struct recorder *recorder, const struct sender *sender,
-                                      uint64_t key_hash, const struct bytes *key, size_t bytes)
+ALWAYS_INLINE void recording_add_key(const struct recording *recording, const struct sender *sender,
+                                     uint64_t key_hash, const struct bytes *key, uint32_t uses,
+                                     size_t bytes)
 {
-    struct interval *interval = recorder->now;
-    size_t tenant = sender->tenant;
-    uint64_t hash = key_hash ^ interval->tenants[tenant].salt;
-    size_t fine = tenant;
-    if (UNLIKELY(tenant >= recorder->plan.favoured)) {
-        unsigned precision = recorder->plan.coarse_precision;
-        register_raise(&recorder->coarse[tenant << precision | uniques_register(hash, precision)],
+    struct interval *interval = recording->interval;
+    uint64_t hash = key_hash ^ recording->salt;
+    if (UNLIKELY(recording->coarse != NULL))
+        register_raise(&recording->coarse[uniques_register(hash, recording->coarse_precision)],
                        uniques_rank(hash));
-        fine = recorder->plan.favoured;
-    }
-    register_raise(
-        &recorder->fine[fine * UNIQUES_FINE_SIZE + uniques_register(hash, UNIQUES_FINE_PRECISION)],
-        uniques_rank(hash));
+    register_raise(&recording->fine[uniques_register(hash, UNIQUES_FINE_PRECISION)],
+                   uniques_rank(hash));
 
-    struct tally_entry *entry = recorder_tally(interval, &interval->keys, hash, tenant, 1, bytes);
+    struct tally_entry *entry = recording_tally(recording, &interval->keys, hash, uses, bytes);
     if (entry == NULL)
         return;
     if (entry->label_at == 0) {
@@ -232,7 +247,7 @@ ALWAYS_INLINE void recorder_count_key(struct recorder *recorder, const struct se
         if (entry->label_at == 0)
             return;
     }
-    entry = recorder_tally(interval, &interval->senders, hash ^ sender->hash, tenant, 1, bytes);
+    entry = recording_tally(recording, &interval->senders, hash ^ sender->hash, uses, bytes);
     if (entry != NULL && entry->uses >= entry->label_at)
         recorder_label_client(interval, &interval->senders, entry, sender->address, sender->name,
                               hash);

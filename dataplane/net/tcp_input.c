@@ -9,6 +9,7 @@
 #include "net/tcp_recovery.h"
 
 #define HOT_CACHE_LINES 4
+#define OWNER_AHEAD 2
 
 // Every callback may close or abort the stream, so `is_owned` is read again after each.
 ALWAYS_INLINE void deliver(struct tcp *tcp, struct connection *connection,
@@ -367,6 +368,8 @@ void tcp_input(struct tcp *tcp, struct segment *segments, const uint64_t *keys, 
 
     uint32_t changes = tcp->table_changes;
     for (unsigned i = 0; i < count; i++) {
+        if (i + OWNER_AHEAD < count && found[i + OWNER_AHEAD] != NULL)
+            stream_prefetch_owner(&((struct connection *)found[i + OWNER_AHEAD])->stream);
         struct segment *segment = &segments[i];
         struct connection *connection = found[i];
         if (UNLIKELY(tcp->table_changes != changes))

@@ -268,7 +268,7 @@ static bool may_run(const struct proxy_core *self, const struct session *session
                     const struct command *command)
 {
     return session->authenticated &&
-           !session_is_forbidden(self->role.core->server, session, command->flags);
+           !(command->flags & session_forbidden_flags(self->role.core->server, session));
 }
 
 static NEVER_INLINE enum step admit_other(struct proxy_core *self, struct caller *caller,

@@ -34,7 +34,7 @@ void reply_take_queue(struct reply *reply, struct byte_queue *rest)
     write_at_tail(reply);
 }
 
-void reply_refill(struct reply *reply, size_t wanted)
+NEVER_INLINE void reply_refill(struct reply *reply, size_t wanted)
 {
     size_t length = reply_length(reply);
     if (UNLIKELY(length + wanted > CHUNK_PAGE_CAPACITY) && reply->long_since_ns == 0)

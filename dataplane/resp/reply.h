@@ -27,11 +27,12 @@ struct reply {
 
 static inline void reply_open(struct reply *reply, struct byte_queue *queue, int protocol)
 {
-    struct chunk *tail = queue->tail;
-    reply->at = tail ? tail->data + tail->end : reply->sink;
+    struct byte_mark start = byte_queue_mark(queue);
+    struct chunk *tail = start.tail;
     reply->end = tail ? tail->data + tail->capacity : reply->sink;
+    reply->at = tail ? tail->data + start.end : reply->sink;
     reply->queue = queue;
-    reply->start = byte_queue_mark(queue);
+    reply->start = start;
     reply->missing = 0;
     reply->long_since_ns = 0;
     reply->protocol = protocol;
@@ -47,8 +48,9 @@ static inline void reply_commit(struct reply *reply)
         reply->missing += reply->at - reply->sink;
         reply->at = reply->sink;
     } else if (tail != NULL) {
-        reply->queue->length += reply->at - tail->data - tail->end;
-        tail->end = reply->at - tail->data;
+        size_t end = reply->at - tail->data;
+        reply->queue->length += end - tail->end;
+        tail->end = end;
     }
 }
 
@@ -65,6 +67,17 @@ static inline size_t reply_length(struct reply *reply)
 {
     reply_commit(reply);
     return reply->queue->length - reply->start.length + reply->missing;
+}
+
+// Whether the queue has gained an error since `start`.
+static inline bool reply_is_error_since(const struct byte_queue *queue, struct byte_mark start)
+{
+    if (queue->length == start.length)
+        return false;
+    const struct chunk *chunk = start.tail;
+    if (chunk != NULL && chunk->end != start.end)
+        return chunk->data[start.end] == '-';
+    return (chunk != NULL ? chunk->next : queue->head)->data[0] == '-';
 }
 
 void reply_refill(struct reply *reply, size_t wanted);
@@ -105,12 +118,12 @@ static inline char *reply_put_number(char *at, char marker, int64_t number)
     return mempcpy(at + decimal_format(at, number), "\r\n", 2);
 }
 
-static inline void reply_number_line(struct reply *reply, char marker, int64_t number)
+ALWAYS_INLINE void reply_number_line(struct reply *reply, char marker, int64_t number)
 {
     reply->at = reply_put_number(reply_room(reply, REPLY_NUMBER_ROOM), marker, number);
 }
 
-static inline void reply_integer(struct reply *reply, int64_t value)
+ALWAYS_INLINE void reply_integer(struct reply *reply, int64_t value)
 {
     reply_number_line(reply, ':', value);
 }

@@ -7,6 +7,8 @@
 #include "base/decimal.h"
 #include "resp/inline_request.h"
 
+#define SHORTEST_BULK 6
+
 // The two kinds of line that announce a number: "*3" and "$5".
 struct header_kind {
     char marker;
@@ -81,22 +83,68 @@ static NEVER_INLINE struct header read_any_header(const struct header_kind *kind
     return header;
 }
 
-// Most numbers have one or two digits. Those are read from one load, behind branches, so that the
-// processor can start on the next argument before it has this one's length.
+// A header of up to four digits, as nearly all are. Returns its end, or NULL for any other.
+// `room` is SHORTEST_BULK or more. Branches tell the header's length, so that the processor can go
+// on before it has the number.
+ALWAYS_INLINE const char *read_short_header(char marker, const char *at, size_t room, size_t *value)
+{
+    uint32_t text = load_u32(at);
+    uint32_t lone = text - ((uint32_t)marker | '0' << 8 | '\r' << 16 | '\n' << 24);
+    *value = lone >> 8 | lone << 24;
+    if (LIKELY(*value <= 9))
+        return at + 4;
+    uint32_t first = (text >> 8 & 0xff) - '0';
+    uint32_t next = (text >> 16 & 0xff) - '0';
+    if (UNLIKELY((char)text != marker || first - 1 > 8 || next > 9))
+        return NULL;
+    *value = first * 10 + next;
+    if (LIKELY(text >> 24 == '\r'))
+        return at + 5;
+    for (size_t i = 3; i <= 4 && i + 2 < room && (next = (uint8_t)at[i] - '0') <= 9; i++) {
+        *value = *value * 10 + next;
+        if (at[i + 1] == '\r')
+            return at + i + 3;
+    }
+    return NULL;
+}
+
 ALWAYS_INLINE struct header read_header(const struct header_kind *kind, const char *at,
                                         const char *end, bool trusted, char *error)
 {
-    if (LIKELY(end - at >= 5)) {
-        uint32_t text = load_u32(at);
-        uint32_t first = (text >> 8 & 0xff) - '0';
-        uint32_t second = (text >> 16 & 0xff) - '0';
-        if ((text & 0xff00ff) == ('\r' << 16 | (uint32_t)kind->marker) && first <= 9)
-            return (struct header){at + 4, first, REQUEST_READY};
-        if ((text & 0xff0000ff) == ('\r' << 24 | (uint32_t)kind->marker) && first - 1 <= 8 &&
-            second <= 9 && trusted)
-            return (struct header){at + 5, first * 10 + second, REQUEST_READY};
-    }
+    size_t value;
+    const char *after;
+    if (LIKELY(trusted && end - at >= SHORTEST_BULK &&
+               (after = read_short_header(kind->marker, at, end - at, &value)) != NULL))
+        return (struct header){after, value, REQUEST_READY};
     return read_any_header(kind, at, end, trusted, error);
+}
+
+bool request_parse_usual(struct bytes input, struct request_space *space,
+                         struct parsed_request *request)
+{
+    const char *end = input.data + input.length;
+    size_t argc;
+    if (UNLIKELY(input.length < SHORTEST_BULK))
+        return false;
+    const char *at = read_short_header(array_header.marker, input.data, input.length, &argc);
+    if (UNLIKELY(at == NULL || argc - 1 >= REQUEST_USUAL_ARGUMENTS ||
+                 argc * sizeof(struct bytes) > request_space_left(space)))
+        return false;
+    struct bytes *argv = space->front;
+    struct bytes *argument = argv;
+    do {
+        size_t length;
+        if (UNLIKELY(end - at < SHORTEST_BULK ||
+                     (at = read_short_header(bulk_header.marker, at, end - at, &length)) == NULL))
+            return false;
+        *argument = (struct bytes){at, length};
+        at += length + 2;
+    } while (++argument < argv + argc);
+    if (UNLIKELY(at > end))
+        return false;
+    space->front = argument;
+    *request = (struct parsed_request){argv, argc, at - input.data};
+    return true;
 }
 
 static enum request_status parse_inline(struct bytes input, struct request_space *space,

@@ -6,6 +6,7 @@
 
 #define REQUEST_MAX_LINE ((size_t)64 << 10)
 #define REQUEST_ERROR_SIZE 48
+#define REQUEST_USUAL_ARGUMENTS 256
 
 enum request_status {
     REQUEST_READY,
@@ -30,6 +31,11 @@ static inline size_t request_space_left(const struct request_space *space)
 {
     return space->back - (const char *)space->front;
 }
+
+// A quick first try at request_parse, for a trusted client. False, with no space taken, unless the
+// request is a whole array of up to REQUEST_USUAL_ARGUMENTS, each under 10,000 bytes.
+bool request_parse_usual(struct bytes input, struct request_space *space,
+                         struct parsed_request *request);
 
 // Parses the request at the start of `input`, which is not empty. Takes space only when ready.
 // Until a client is `trusted`, it may send only a few short arguments.

@@ -45,9 +45,9 @@ struct element {
 
 static inline struct element element_of_bytes(struct bytes bytes)
 {
-    struct element element = {.data = bytes.data, .length = bytes.length};
-    element.is_id = decimal_parse(bytes, &element.id);
-    return element;
+    int64_t id = 0;
+    bool is_id = decimal_parse(bytes, &id);
+    return (struct element){.data = bytes.data, .length = bytes.length, .id = id, .is_id = is_id};
 }
 
 // The bytes of an element that is not a blob, which may be put in `text`.

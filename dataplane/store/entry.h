@@ -65,12 +65,14 @@ static inline int64_t entry_expiry(const struct entry *entry)
 
 static inline struct bytes entry_key(const struct entry *entry)
 {
-    return (struct bytes){entry_expiry_field(entry) + entry->expires * sizeof(int64_t),
-                          entry_is_long(entry) ? entry_long_lengths(entry)[0] : entry->key_length};
+    const arena_ref *start = &entry->root[entry->rooted + 2 * (size_t)entry->expires];
+    if (entry_is_long(entry))
+        return (struct bytes){(const char *)(start + 1), entry_long_lengths(entry)[0]};
+    return (struct bytes){(const char *)start, entry->key_length};
 }
 
 // Keys of 8 to 32 bytes, which most are, are compared by overlapping words and without a call.
-static inline bool entry_has_key(const struct entry *entry, struct bytes name)
+ALWAYS_INLINE bool entry_has_key(const struct entry *entry, struct bytes name)
 {
     struct bytes key = entry_key(entry);
     if (key.length != name.length || key.length - 8 > 24)

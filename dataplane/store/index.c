@@ -129,10 +129,9 @@ static struct bucket *bucket_after(const struct bucket *bucket)
 }
 
 // Looks for `key`, or for any entry with the tag if that is NULL.
-ALWAYS_INLINE struct entry *search(const struct index *index, uint64_t hash,
-                                   const struct bytes *key)
+ALWAYS_INLINE struct entry *search(const struct index *index, const struct bucket *home,
+                                   uint64_t hash, const struct bytes *key)
 {
-    const struct bucket *home = index_home(index, hash);
     const struct bucket *bucket = home;
     do {
         for (unsigned slots = bucket_match(bucket, index_tag(hash)); slots; slots &= slots - 1) {
@@ -146,12 +145,12 @@ ALWAYS_INLINE struct entry *search(const struct index *index, uint64_t hash,
 
 struct entry *index_find(const struct index *index, uint64_t hash, struct bytes key)
 {
-    return search(index, hash, &key);
+    return search(index, index_home(index, hash), hash, &key);
 }
 
-struct entry *index_guess(const struct index *index, uint64_t hash)
+struct entry *index_guess(const struct index *index, const struct bucket *home, uint64_t hash)
 {
-    return search(index, hash, NULL);
+    return search(index, home, hash, NULL);
 }
 
 static void place(struct index *index, uint64_t hash, const struct entry *entry)

@@ -123,7 +123,7 @@ struct guess {
 
 struct entry *index_find(const struct index *index, uint64_t hash, struct bytes key);
 // The first entry with the hash's tag, which is nearly always the one sought. Reads no entry.
-struct entry *index_guess(const struct index *index, uint64_t hash);
+struct entry *index_guess(const struct index *index, const struct bucket *home, uint64_t hash);
 
 // What to reserve for `count` new keys.
 size_t index_room(const struct index *index, size_t count);

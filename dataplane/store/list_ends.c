@@ -120,7 +120,7 @@ static NEVER_INLINE void push_slowly(const struct rope *list, struct block *bloc
                 block_node(block_pack(list->arena, &element, 1, growth)));
 }
 
-static struct rope_tip tip_of(const struct rope *list, enum side side)
+ALWAYS_INLINE struct rope_tip tip_of(const struct rope *list, enum side side)
 {
     return rope_tip(list->arena, node_at(list->arena, *list->root), side);
 }
@@ -139,10 +139,12 @@ ALWAYS_INLINE bool push_at(const struct rope *list, struct rope_tip tip, enum si
 
 void list_push(const struct rope *list, enum side side, const struct element *element)
 {
-    if (LIKELY(*list->root != 0))
-        push_at(list, tip_of(list, side), side, element);
-    else
+    if (UNLIKELY(*list->root == 0))
         push_slowly(list, NULL, side, *element);
+    else if (side == LEFT)
+        push_at(list, tip_of(list, LEFT), LEFT, element);
+    else
+        push_at(list, tip_of(list, RIGHT), RIGHT, element);
 }
 
 static NEVER_INLINE void shrink(const struct rope *list, struct block *block, enum side side)

@@ -9,11 +9,10 @@
 #define VALUE_PREFETCH_LIMIT 512
 #define USUAL_KEY_END 27
 
-// A list end that is being followed down to its block.
+// A list whose ends are being followed down to their blocks.
 struct trail {
     const struct arena *arena;
-    const struct node *node;
-    enum side side;
+    const struct node *ends[2]; // NULL if not wanted, or done
     unsigned reach;
 };
 
@@ -24,64 +23,76 @@ ALWAYS_INLINE void prefetch_range(const void *from, const void *to)
         __builtin_prefetch(line);
 }
 
-// Returns how many trails it started.
-ALWAYS_INLINE size_t follow_entry(const struct probe *probe, const struct entry *entry,
-                                  struct trail *trails)
+// True if it started the trail.
+ALWAYS_INLINE bool follow_entry(const struct probe *probe, const struct entry *entry,
+                                struct trail *trail)
 {
     if (!entry->rooted) {
         const char *end = entry_value(entry) + MIN(entry_value_length(entry), VALUE_PREFETCH_LIMIT);
         __builtin_prefetch(end - 1);
         if (end - (const char *)entry > CACHE_LINE)
             prefetch_range((const char *)entry + CACHE_LINE, end);
-        return 0;
+        return false;
     }
     const struct arena *arena = probe->keyspace->index.arena;
     const struct node *root = node_at(arena, *entry->root);
     __builtin_prefetch(root);
     __builtin_prefetch((const char *)root + CACHE_LINE);
-    size_t count = 0;
-    if (entry->type == TYPE_LIST && probe->reach & (REACH_LEFT | REACH_TRIM))
-        trails[count++] = (struct trail){arena, root, LEFT, probe->reach & ~REACH_RIGHT};
-    if (entry->type == TYPE_LIST && probe->reach & (REACH_RIGHT | REACH_TRIM))
-        trails[count++] = (struct trail){arena, root, RIGHT, probe->reach & ~REACH_LEFT};
-    return count;
+    if (entry->type != TYPE_LIST)
+        return false;
+    trail->arena = arena;
+    trail->reach = probe->reach;
+    trail->ends[LEFT] = probe->reach & (REACH_LEFT | REACH_TRIM) ? root : NULL;
+    trail->ends[RIGHT] = probe->reach & (REACH_RIGHT | REACH_TRIM) ? root : NULL;
+    return true;
 }
 
-// Returns whether the trail goes on.
-ALWAYS_INLINE bool follow_node(struct trail *trail)
+ALWAYS_INLINE void prefetch_block_end(const struct block *block, enum side side, unsigned reach)
 {
-    if (trail->node->height > 0) {
-        trail->node = node_at(trail->arena, rope_end_link(trail->node, trail->side));
-        __builtin_prefetch(trail->node);
-        return true;
-    }
-    const struct block *block = (const struct block *)trail->node;
     if (block->format == BLOCK_LARGE)
-        return false;
+        return;
     const char *start = (const char *)block + block->start / 8;
     const char *end = (const char *)block + block->end / 8;
-    const char *edge = trail->side == LEFT ? start : end;
-    unsigned hidden = block->format == BLOCK_IDS ? block->hidden[trail->side] : 0;
-    if (trail->reach & REACH_PAGE) {
+    const char *edge = side == LEFT ? start : end;
+    unsigned hidden = block->format == BLOCK_IDS ? block->hidden[side] : 0;
+    if (reach & REACH_PAGE) {
         prefetch_range(start, end);
-    } else if (trail->reach != REACH_TRIM || block->format == BLOCK_MIXED ||
+    } else if (reach & (side == LEFT ? REACH_LEFT : REACH_RIGHT) || block->format == BLOCK_MIXED ||
                hidden == ID_BLOCK_MAX_HIDDEN) {
         __builtin_prefetch(edge - 8);
         __builtin_prefetch(edge + 4);
         if (hidden > 0)
-            __builtin_prefetch(trail->side == LEFT ? edge - CACHE_LINE : edge + CACHE_LINE - 4);
+            __builtin_prefetch(side == LEFT ? edge - CACHE_LINE : edge + CACHE_LINE - 4);
     }
+}
+
+// Returns whether that end has further to go.
+ALWAYS_INLINE bool follow_end(struct trail *trail, enum side side)
+{
+    const struct node *node = trail->ends[side];
+    if (node == NULL)
+        return false;
+    if (node->height > 0) {
+        trail->ends[side] = node = node_at(trail->arena, rope_end_link(node, side));
+        __builtin_prefetch(node);
+        return true;
+    }
+    prefetch_block_end((const struct block *)node, side, trail->reach);
+    trail->ends[side] = NULL;
     return false;
 }
 
 void prefetch_keys(struct probe *probes, size_t count)
 {
-    for (size_t i = 0; i < count; i++)
-        __builtin_prefetch(index_home(&probes[i].keyspace->index, probes[i].hash));
+    const struct bucket *homes[PREFETCH_BATCH];
+    for (size_t i = 0; i < count; i++) {
+        homes[i] = index_home(&probes[i].keyspace->index, probes[i].hash);
+        __builtin_prefetch(homes[i]);
+    }
 
     for (size_t i = 0; i < count; i++) {
         const struct index *index = &probes[i].keyspace->index;
-        struct entry *entry = index_guess(index, probes[i].hash);
+        struct entry *entry = index_guess(index, homes[i], probes[i].hash);
         probes[i].guess = (struct guess){entry, index->version};
         if (entry != NULL) {
             __builtin_prefetch(entry);
@@ -89,7 +100,7 @@ void prefetch_keys(struct probe *probes, size_t count)
         }
     }
 
-    struct trail trails[2 * PREFETCH_BATCH];
+    struct trail trails[PREFETCH_BATCH];
     size_t trail_count = 0;
     struct descent descents[PREFETCH_BATCH];
     size_t descent_count = 0;
@@ -105,13 +116,11 @@ void prefetch_keys(struct probe *probes, size_t count)
     }
     if (descent_count > 0)
         prefetch_trees(descents, descent_count);
-    while (trail_count > 0) {
-        size_t kept = 0;
-        for (size_t i = 0; i < trail_count; i++) {
-            struct trail trail = trails[i];
-            if (follow_node(&trail))
-                trails[kept++] = trail;
+    for (bool goes_on = true; goes_on;) {
+        goes_on = false;
+        for (struct trail *trail = trails; trail < trails + trail_count; trail++) {
+            goes_on |= follow_end(trail, LEFT);
+            goes_on |= follow_end(trail, RIGHT);
         }
-        trail_count = kept;
     }
 }

@@ -208,8 +208,11 @@ ALWAYS_INLINE void key_find(struct key *key, enum key_use use)
                  !entry_has_key(key->entry, key->name)))
         key->entry = index_find(&keyspace->index, key->hash, key->name);
     if (key->entry != NULL && UNLIKELY(store_has_expired(key->store, key->entry) ||
-                                       keyspace_is_void(keyspace, key->entry)))
-        key_drop(key);
+                                       keyspace_is_void(keyspace, key->entry))) {
+        struct key dropped = *key; // so that `key` may stay in registers
+        key_drop(&dropped);
+        key->entry = NULL;
+    }
     if (use == KEY_READ)
         counter_add(key->entry ? &keyspace->totals.hits : &keyspace->totals.misses, 1);
     if (key->entry != NULL && use != KEY_PEEK)
@@ -242,7 +245,7 @@ size_t key_copy_room(const struct key *from, const struct key *to, bool move);
 void key_copy(struct key *from, struct key *to, bool move);
 
 // The functions above call this. So must any command that changes a value in place.
-static inline void key_changed(const struct key *key)
+ALWAYS_INLINE void key_changed(const struct key *key)
 {
     watch_note_change(&key->keyspace->watches, key->hash);
 }

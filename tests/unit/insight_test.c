@@ -88,10 +88,11 @@ static void send_request(struct box *box, unsigned tenant, unsigned client, unsi
     struct bytes name = {text, decimal_format(text, key)};
     union endpoint address = {
         .v4 = {AF_INET, htons(1000 + client), .sin_addr = {htonl(0x0a000001)}}};
-    struct sender sender = {address_hash(&address), tenant, &address, "", box->names[tenant]};
+    struct sender sender = {address_hash(&address), tenant, &address, ""};
     struct recorder *recorder = box->recorders[client % box->cores];
-    recorder_count_request(recorder, &sender, 1, 1, 30, reply_bytes, false);
-    recorder_count_key(recorder, &sender, index_hash(1, name), &name, 30 + reply_bytes);
+    struct recording recording = recording_start(recorder, tenant, box->names[tenant]);
+    recording_add_key(&recording, &sender, index_hash(1, name), &name, 1, 30 + reply_bytes);
+    recording_add_usage(&recording, &sender, (struct usage){1, 1, 30, reply_bytes, false});
     recorder_end_round(recorder, box->now_ms + at_ms, 5000);
     box->exact[key] += tenant == 0;
 }
