@@ -39,6 +39,7 @@ static struct net_config net_config_of(const struct dpdk_options *options)
     struct net_config config = {
         .vlan = options->vlan,
         .mtu = options->device ? RTE_ETHER_MTU : PRIVATE_LINK_MTU,
+        .is_local = options->device == NULL,
         .local = {local.address, local.prefix},
         .gateway = options->gateway,
         .tcp_port = options->listen_port,

@@ -21,7 +21,8 @@ struct stream {
     void *owner;                    // the handler's
     struct stream_handler *handler; // if set, it gets the callbacks in place of the transport's
     bool wants_drained;             // set by the handler, to be told when `out` shrinks
-    bool is_behind;                 // set by the handler: see `stride`
+    bool is_heavy;                  // set by the handler: see `stride`
+    bool is_ignored;                // likewise, while it drops the stream's input
 };
 
 // Ahead of a callback. A handler keeps what each request needs at the start of its `owner`.
@@ -118,6 +119,7 @@ struct transport {
     const struct transport_ops *ops;
     struct stream_handler *handler; // set by the user before the first `poll`
     // Set by the user. Unless it is 0, a `flush` sends only about that many pages of a bulk stream,
-    // so that the next `poll` comes soon, and one that `is_behind` may be offered a small window.
+    // so that the next `poll` comes soon, and one that `is_heavy` may be offered a small window.
+    // One that `is_ignored` may have to wait for that.
     unsigned stride;
 };

@@ -36,10 +36,14 @@ static NEVER_INLINE void get_long(struct call *call, struct keyspace *keyspace, 
 static void run_get(struct call *call)
 {
     struct key key = call_key(call, 1, KEY_READ);
-    if (UNLIKELY(key.entry != NULL && key.entry->rooted && key.entry->type == TYPE_STRING))
+    if (!call_expect_type(call, &key, TYPE_STRING))
+        return;
+    if (key.entry == NULL)
+        reply_null(&call->reply);
+    else if (UNLIKELY(key.entry->rooted))
         get_long(call, key.keyspace, key.entry);
     else
-        reply_string(call, &key);
+        reply_stored(&call->reply, &key);
 }
 
 // Replies with `done`, if it can have the memory.

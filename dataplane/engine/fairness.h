@@ -46,6 +46,7 @@ static inline void fairness_end_turn(struct core *core, struct client *client, u
 {
     struct fairness *fairness = &core->fairness;
     size_t left = client->borrowed.length + client->input.length;
+    client->stream->is_ignored = client->discarding;
     if (!client->is_behind)
         fairness->other_requests += count;
     if (count - 1 < LIGHT_TURN_REQUESTS && written <= LIGHT_TURN_BYTES && left == 0) {
@@ -53,7 +54,7 @@ static inline void fairness_end_turn(struct core *core, struct client *client, u
             fairness->light_until_ns = core->now_ns + LIGHT_MEMORY_NS;
         else
             client->light_turns++;
-        client->stream->is_behind = client->is_behind = false;
+        client->stream->is_heavy = client->is_behind = false;
         return;
     }
     // A client need not give way to itself. Any other light one will speak up again.
@@ -61,7 +62,8 @@ static inline void fairness_end_turn(struct core *core, struct client *client, u
         fairness->light_until_ns = 0;
     client->light_turns = 0;
     // A proxy's link carries many clients.
-    client->stream->is_behind = client->is_behind =
-        (is_cut || left >= BEHIND_INPUT_BYTES || client->discarding) &&
-        client->session.peer_kind != PEER_PROXY && client->heir == NULL;
+    client->is_behind = (is_cut || left >= BEHIND_INPUT_BYTES || client->discarding) &&
+                        client->session.peer_kind != PEER_PROXY && client->heir == NULL;
+    // A small window keeps it from being behind, and a large one would let the next burst in.
+    client->stream->is_heavy |= client->is_behind;
 }

@@ -14,8 +14,6 @@
 
 // A turn ends after this much input, so that a long pipeline leaves room for other clients.
 #define TURN_MAX_BYTES ((size_t)64 << 10)
-// What an argument counts for besides its bytes, since each may be a write to a tree.
-#define ARGUMENT_WEIGHT 32
 
 // The client's input, from the next request on.
 struct reading {
@@ -71,7 +69,8 @@ NEVER_INLINE FLATTEN size_t gather_usual(struct core *core, struct turn *turn, s
     struct session *session = &turn->client->session;
     struct bytes rest = input;
     struct parsed_request parsed;
-    while (request < &round->requests[limit] && request_parse_usual(rest, &round->space, &parsed)) {
+    while (request < &round->requests[limit] && round_has_space(round) &&
+           request_parse_usual(rest, &round->space, &parsed)) {
         request->session = session;
         fill_request(core->server, request, &parsed);
         if (UNLIKELY(!request->route.is_plain) && changes_user(request))
@@ -313,13 +312,16 @@ ALWAYS_INLINE void fill_turn(struct core *core, struct turn *turn, bool is_limit
     if (UNLIKELY(!client->session.authenticated))
         client->session.closing = client->stream->out.length > BUFFER_SMALL_TRANSFER;
 
-    for (size_t weight = 0; core->round.request_count < limit && weight < TURN_MAX_BYTES;) {
+    while (core->round.request_count < limit && reading.taken < TURN_MAX_BYTES &&
+           round_has_space(&core->round)) {
         if (reading.window.length == 0 &&
             (reading.rest.chunk == NULL ||
              (reading.window = byte_cursor_next(&reading.rest, SIZE_MAX)).length == 0))
             return;
         if (!is_limited && client->session.authenticated && !is_scanning(client, &reading)) {
-            size_t taken = gather_usual(core, turn, reading.window, limit);
+            size_t most = MIN(reading.window.length, TURN_MAX_BYTES - reading.taken);
+            size_t taken =
+                gather_usual(core, turn, (struct bytes){reading.window.data, most}, limit);
             reading.window = bytes_after(reading.window, taken);
             reading.taken += taken;
             if (taken > 0)
@@ -341,7 +343,6 @@ ALWAYS_INLINE void fill_turn(struct core *core, struct turn *turn, bool is_limit
         if (is_limited && (credit -= request_cost(request)) <= 0)
             return;
         reading.taken += parsed.length;
-        weight += parsed.length + (size_t)parsed.argc * ARGUMENT_WEIGHT;
     }
 }
 

@@ -3,17 +3,21 @@
 
 #include "engine/core.h"
 
-// A round takes no more turns once it has less than this much space, or fewer free requests.
-// A round takes no more turns once it has this many arguments, so that it stays short.
+// A round ends at this many arguments, since each may be a write to a tree.
 #define ROUND_ENOUGH_ARGUMENTS 2048
 #define TURN_MIN_SPACE (ROUND_SPACE_SIZE - ROUND_ENOUGH_ARGUMENTS * sizeof(struct bytes))
+// It takes no more turns once it has fewer free requests than this.
 #define TURN_MIN_REQUESTS 64
+
+static inline bool round_has_space(const struct round *round)
+{
+    return request_space_left(&round->space) >= TURN_MIN_SPACE;
+}
 
 static inline bool round_has_room(const struct round *round)
 {
     return round->request_count + TURN_MIN_REQUESTS <= ROUND_MAX_REQUESTS &&
-           round->turn_count < ROUND_MAX_REQUESTS &&
-           request_space_left(&round->space) >= TURN_MIN_SPACE;
+           round->turn_count < ROUND_MAX_REQUESTS && round_has_space(round);
 }
 
 static inline struct turn *round_add_turn(struct round *round, struct client *client)

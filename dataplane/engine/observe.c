@@ -13,8 +13,7 @@ size_t observe_size(size_t core_memory)
 void observe_init(struct core *core, char *memory, size_t core_memory)
 {
     struct recorder_plan plan = recorder_plan_for(core_memory);
-    core->recorder = recorder_create(memory, &plan);
-    recorder_expect_few_tenants(core->recorder);
+    core->recorder = recorder_create(memory, &plan, 0);
     memory += recorder_size(&plan);
     core->largest = largest_create(memory, &plan);
     core->tail = tail_create(memory + largest_size(&plan), &plan);

@@ -21,7 +21,7 @@ void observe_init(struct core *core, char *memory, size_t core_memory);
 static inline void observe_serve(struct core *core)
 {
     if (UNLIKELY(recorder_is_asked(core->recorder)))
-        recorder_seal(core->recorder, core->now_ms);
+        recorder_seal(core->recorder, core->now_ms, core->server->tenants.numbers_used);
     if (UNLIKELY(core->tail->is_open |
                  atomic_load_explicit(&core->tail->has_changed, memory_order_relaxed)))
         tail_serve(core->tail, core->now_ms);

@@ -7,7 +7,7 @@
 
 #define ROOMY_CORE ((size_t)256 << 20)
 #define FEW_TENANTS 4
-#define FEW_KEY_BUCKETS (2048 / TALLY_WAYS)
+#define FEW_KEYS 2048
 
 struct recorder_plan recorder_plan_for(size_t core_memory)
 {
@@ -53,7 +53,15 @@ static char *place_tally(struct tally *tally, char *at, size_t capacity)
     return at + tally_size(capacity);
 }
 
-struct recorder *recorder_create(void *memory, const struct recorder_plan *plan)
+// A large table of keys is for many tenants. A small one stays in the cache.
+static void size_for(struct recorder *recorder, unsigned tenant_count)
+{
+    size_t keys = tenant_count <= FEW_TENANTS ? FEW_KEYS : recorder->plan.keys;
+    recorder->now->keys.bucket_mask = keys / TALLY_WAYS - 1;
+}
+
+struct recorder *recorder_create(void *memory, const struct recorder_plan *plan,
+                                 unsigned tenant_count)
 {
     struct recorder *recorder = memory;
     char *at = (char *)(recorder + 1);
@@ -63,7 +71,6 @@ struct recorder *recorder_create(void *memory, const struct recorder_plan *plan)
         at = place_tally(&interval->senders, at, plan->senders);
         at = place_tally(&interval->clients, at, plan->clients);
         at = place_tally(&interval->openers, at, plan->openers);
-        interval->most_key_buckets = plan->keys / TALLY_WAYS;
         interval_clear(interval);
     }
     recorder->fine = (_Atomic uint8_t *)at;
@@ -71,20 +78,12 @@ struct recorder *recorder_create(void *memory, const struct recorder_plan *plan)
     recorder->plan = *plan;
     recorder->now = &recorder->intervals[0];
     recorder->spare = &recorder->intervals[1];
+    size_for(recorder, tenant_count);
     return recorder;
-}
-
-void recorder_expect_few_tenants(struct recorder *recorder)
-{
-    for (size_t i = 0; i < COUNT_OF(recorder->intervals); i++)
-        recorder->intervals[i].keys.bucket_mask = FEW_KEY_BUCKETS - 1;
 }
 
 void interval_clear(struct interval *interval)
 {
-    // A large table of keys is for many tenants. A small one stays in the cache.
-    bool has_few = interval->active_count > 0 && interval->active_count <= FEW_TENANTS;
-    interval->keys.bucket_mask = (has_few ? FEW_KEY_BUCKETS : interval->most_key_buckets) - 1;
     tally_clear(&interval->keys);
     tally_clear(&interval->senders);
     tally_clear(&interval->clients);
@@ -241,11 +240,12 @@ void recorder_end_round(struct recorder *recorder, int64_t now_ms, uint64_t late
     }
 }
 
-void recorder_seal(struct recorder *recorder, int64_t now_ms)
+void recorder_seal(struct recorder *recorder, int64_t now_ms, unsigned tenant_count)
 {
     recorder_end_round(recorder, now_ms, 0);
     struct interval *sealed = recorder->now;
     recorder->now = recorder->spare;
     recorder->spare = sealed;
+    size_for(recorder, tenant_count);
     atomic_store_explicit(&recorder->state, RECORDER_SEALED, memory_order_release);
 }

@@ -62,7 +62,6 @@ struct interval {
     struct tally clients;
     struct tally senders; // pairs of a heavy key and a client
     struct tally openers;
-    size_t most_key_buckets;
     uint64_t key_uses;
     uint64_t bytes;
     struct summary_scale scale;
@@ -105,9 +104,8 @@ struct sender {
 struct recorder_plan recorder_plan_for(size_t core_memory);
 size_t recorder_size(const struct recorder_plan *plan);
 // Takes recorder_size bytes of zeroed memory, aligned to a cache line.
-struct recorder *recorder_create(void *memory, const struct recorder_plan *plan);
-// Before any traffic. From then on, each interval is sized by the tenants that it last saw.
-void recorder_expect_few_tenants(struct recorder *recorder);
+struct recorder *recorder_create(void *memory, const struct recorder_plan *plan,
+                                 unsigned tenant_count);
 
 static inline uint64_t address_hash(const union endpoint *address)
 {
@@ -276,7 +274,7 @@ static inline bool recorder_is_asked(const struct recorder *recorder)
 }
 
 // Between rounds, once asked: changes intervals.
-void recorder_seal(struct recorder *recorder, int64_t now_ms);
+void recorder_seal(struct recorder *recorder, int64_t now_ms, unsigned tenant_count);
 
 void key_label_write(struct key_label *label, struct bytes key);
 void client_label_write(struct client_label *label, const union endpoint *address,

@@ -34,6 +34,7 @@ struct net_config {
     struct rte_ether_addr mac;
     uint16_t vlan; // 0 for none. Tags are read and written in software
     uint16_t mtu;
+    bool is_local; // the peers are this machine's, so their kernel works on our core as we send
     struct net_subnet local;
     struct in_addr gateway; // 0 for none
 

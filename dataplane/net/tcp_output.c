@@ -6,6 +6,7 @@
 #define TURN_FRAMES 16
 #define STRIDE_FRAMES 2
 #define STRIDE_WINDOW (32U << 10)
+#define STRIDE_LOCAL_WINDOW (8U << 10)
 // A flush ends after this many frames, or after the smaller number once all have had a turn.
 #define FLUSH_FRAMES 256
 #define FLUSH_BULK_FRAMES 64
@@ -20,14 +21,19 @@ struct turn {
     bool is_starved; // of frames
 };
 
+static uint32_t stride_window(const struct tcp *tcp)
+{
+    return tcp->stride * (tcp->iface->config.is_local ? STRIDE_LOCAL_WINDOW : STRIDE_WINDOW);
+}
+
 ALWAYS_INLINE uint16_t window_to_offer(const struct tcp *tcp, const struct connection *connection)
 {
     uint32_t window = tcp->receive_window;
+    uint32_t offered = connection->rcv_edge - connection->rcv_nxt; // a window never shrinks
     if (UNLIKELY(connection->is_paused))
-        window = connection->rcv_edge - connection->rcv_nxt;
-    else if (UNLIKELY(connection->stream.is_behind) && tcp->stride > 0) // a window never shrinks
-        window = MIN(window,
-                     MAX(connection->rcv_edge - connection->rcv_nxt, tcp->stride * STRIDE_WINDOW));
+        window = offered;
+    else if (UNLIKELY(connection->stream.is_heavy) && tcp->stride > 0)
+        window = MIN(window, MAX(offered, stride_window(tcp)));
     return MIN(window >> connection->rcv_scale, UINT16_MAX);
 }
 
@@ -292,8 +298,9 @@ static NEVER_INLINE void settle_ack(struct turn *turn)
         connection->is_ack_delayed = true;
         connection->ack_at_us = tcp->iface->now_us + ACK_DELAY_US;
     }
-    if (connection->owes_ack_now || connection->owes_sack ||
-        connection->rcv_nxt - connection->rcv_acked >= 2U * connection->mss ||
+    bool may_wait = connection->rcv_nxt - connection->rcv_acked < 2U * connection->mss ||
+                    (connection->stream.is_ignored && tcp->stride > 0);
+    if (connection->owes_ack_now || connection->owes_sack || !may_wait ||
         tcp->iface->now_us >= connection->ack_at_us) {
         turn->is_starved |= !tcp_send_ack(tcp, connection);
         turn->frames_left -= turn->frames_left > 0;
@@ -377,6 +384,8 @@ bool tcp_flush(struct tcp *tcp)
     wake_waiters(tcp);
     struct connection_list *ready = &tcp->queues[QUEUE_READY];
     const struct connection *first_repeat = NULL;
+    const struct connection *first_put_off = NULL;
+    bool puts_off = tcp->stride > 0;
     unsigned limit = FLUSH_FRAMES;
     for (unsigned frames = 0; !TAILQ_EMPTY(ready);) {
         struct connection *connection = TAILQ_FIRST(ready);
@@ -385,6 +394,12 @@ bool tcp_flush(struct tcp *tcp)
         if (frames >= limit)
             break;
         connection_move(tcp, connection, QUEUE_NONE);
+        // Heavy streams go to the back once, so that the others' replies leave first.
+        if (UNLIKELY(connection->stream.is_heavy) && (puts_off &= connection != first_put_off)) {
+            connection_wake(tcp, connection);
+            first_put_off = first_put_off != NULL ? first_put_off : connection;
+            continue;
+        }
         if (LIKELY(send_lone_reply(tcp, connection))) {
             frames++;
             continue;

@@ -124,6 +124,30 @@ def test_every_command_counts_once_and_no_value_shows(start_node):
     assert "not in a cluster" in node.try_ctl("insight", "--cluster").stderr
 
 
+@pytest.mark.parametrize("cores", [1, 2])
+def test_a_pipeline_counts_for_whoever_sent_each_part(start_node, cores):
+    """Plain requests are counted late, and AUTH, an error or a close must not move or lose them."""
+    node = start_node("--no-auth", transport="listen", cores=cores, control=True)
+    for name in "first", "second":
+        add_tenant(node, name)
+
+    def encode(*words):
+        return f"*{len(words)}\r\n" + "".join(f"${len(word)}\r\n{word}\r\n" for word in words)
+
+    deliveries = (encode("LPUSH", "line", "1") + encode("LTRIM", "line", "0", "9")) * 10
+    with socket.create_connection((node.host, node.port), PATIENCE) as connection:
+        connection.sendall((encode("AUTH", "first", PASSWORD) + deliveries + encode("GET", "line")
+                            + deliveries + encode("AUTH", "second", PASSWORD)
+                            + encode("GET", "other") * 7).encode())
+        connection.shutdown(socket.SHUT_WR)
+        assert connection.makefile("rb").read().count(b"\r\n") == 50
+
+    report = report_when(node, lambda report: report["requests"] >= 50)
+    assert (report["requests"], report["errors"]) == (50, 1)
+    assert {(row["tenant"], row["key"]): row["requests"] for row in report["top_keys"]} == {
+        ("first", "line"): 41, ("second", "other"): 7}
+
+
 def test_trouble_is_put_in_words(start_node):
     node = start_node(transport="listen", control=True)
     bulky = add_tenant(node, "bulky")()

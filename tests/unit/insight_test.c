@@ -43,7 +43,7 @@ static struct box *box_create(unsigned cores, size_t core_memory, unsigned tenan
     for (box->cores = 0; box->cores < cores; box->cores++) {
         void *memory = aligned_alloc(CACHE_LINE, recorder_size(&plan));
         box->recorders[box->cores] =
-            recorder_create(memset(memory, 0, recorder_size(&plan)), &plan);
+            recorder_create(memset(memory, 0, recorder_size(&plan)), &plan, tenants);
     }
     for (; box->tenant_count < tenants; box->tenant_count++)
         snprintf(box->names[box->tenant_count], sizeof(*box->names), "t%u", box->tenant_count);
@@ -126,7 +126,7 @@ static void end_second(struct box *box)
     }
     for (unsigned i = 0; i < box->cores; i++) {
         collector_ask(box->recorders[i]);
-        recorder_seal(box->recorders[i], box->now_ms);
+        recorder_seal(box->recorders[i], box->now_ms, box->tenant_count);
         assert_true(collector_write(&(struct collector){0}, box->recorders[i],
                                     &(struct tenant_namer){name_tenant, box}, &writer));
     }

@@ -129,6 +129,49 @@ TEST(the_scanner_agrees_with_the_parser_however_the_input_is_cut_or_damaged)
     }
 }
 
+// An untrusted client's headers are all read the long way.
+TEST(the_quick_parser_takes_all_that_is_usual_and_agrees_with_the_slow_one)
+{
+    static char text[4 * (10100 + 16)];
+    static struct bytes memory[2][16];
+    const size_t lengths[] = {0, 9, 99, 999, 9999};
+    uint64_t seed = 4;
+    for (int round = 0; round < 20000; round++) {
+        size_t argc = 1 + random_below(&seed, 4);
+        size_t size = sprintf(text, "*%zu\r\n", argc);
+        bool is_usual = round % 2 == 0;
+        for (size_t i = 0; i < argc; i++) {
+            size_t length =
+                lengths[random_below(&seed, COUNT_OF(lengths))] + random_below(&seed, 2);
+            size_t header = sprintf(text + size, "$%zu\r\n", length);
+            if (round % 4 == 1 && i == argc - 1)
+                text[size + random_below(&seed, header)] = "*$\r\n-019x"[random_below(&seed, 9)];
+            memset(text + size + header, '1', length + 2);
+            size += header + length + 2;
+            is_usual &= length < 10000;
+        }
+        size -= round % 4 == 3 ? 1 + random_below(&seed, MIN(size - 1, 12)) : 0;
+        char *copy = memcpy(malloc(size), text, size);
+        struct request_space quick_space = {memory[0], (char *)memory[1]};
+        struct request_space slow_space = {memory[1], (char *)(memory + 2)};
+        struct parsed_request quick;
+        struct parsed_request slow;
+        char error[REQUEST_ERROR_SIZE];
+        enum request_status status =
+            request_parse((struct bytes){copy, size}, false, &slow_space, &slow, error);
+        if (request_parse_usual((struct bytes){copy, size}, &quick_space, &quick)) {
+            assert_int_equal(status, REQUEST_READY);
+            assert_int_equal(quick.length, slow.length);
+            assert_int_equal(quick.argc, slow.argc);
+            assert_memory_equal(quick.argv, slow.argv, argc * sizeof(struct bytes));
+        } else {
+            assert_false(is_usual);
+            assert_ptr_equal(quick_space.front, memory[0]);
+        }
+        free(copy);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -136,6 +179,7 @@ int main(void)
         cmocka_unit_test(an_untrusted_client_may_send_little),
         cmocka_unit_test(a_line_may_not_go_on_for_ever),
         cmocka_unit_test(the_scanner_agrees_with_the_parser_however_the_input_is_cut_or_damaged),
+        cmocka_unit_test(the_quick_parser_takes_all_that_is_usual_and_agrees_with_the_slow_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
