@@ -2,7 +2,7 @@ project('shrike', 'c',
   version: '0.1.0',
   meson_version: '>= 1.0',
   default_options: ['c_std=gnu11', 'warning_level=2', 'werror=true', 'buildtype=release',
-                    'debug=true'])
+                    'debug=true', 'b_lto=true'])
 
 add_project_arguments(
   '-D_GNU_SOURCE', '-DSHRIKE_VERSION="@0@"'.format(meson.project_version()),

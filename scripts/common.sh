@@ -106,7 +106,7 @@ configure() {
 # With Clang, which has libFuzzer.
 configure_sanitized() {
     CC="$(command -v ccache || true) clang" configure "$1" -Doptimization=1 -Db_sanitize="$2" \
-        -Db_lundef=false -Dc_args="-fno-sanitize-recover=all ${*:3}"
+        -Db_lto=false -Db_lundef=false -Dc_args="-fno-sanitize-recover=all ${*:3}"
 }
 
 # A stage is a function stage_NAME. Ends the script unless each name is a stage's.

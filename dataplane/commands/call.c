@@ -27,7 +27,7 @@ void key_walk_start(struct key_walk *walk, struct call *call, size_t first, size
     walk->ready = 0;
 }
 
-void key_walk_refill(struct key_walk *walk)
+NEVER_INLINE FLATTEN void key_walk_refill(struct key_walk *walk)
 {
     const struct server *server = walk->call->server;
     struct probe probes[PREFETCH_BATCH];
