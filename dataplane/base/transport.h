@@ -7,6 +7,7 @@
 #include <netinet/in.h>
 
 #include "base/byte_queue.h"
+#include "base/compiler.h"
 
 union endpoint {
     struct sockaddr any;
@@ -29,7 +30,7 @@ struct stream {
 static inline void stream_prefetch_owner(const struct stream *stream)
 {
     for (size_t line = 0; line < 4; line++)
-        __builtin_prefetch((const void *)((uintptr_t)stream->owner + line * 64));
+        __builtin_prefetch((const void *)((uintptr_t)stream->owner + line * CACHE_LINE));
 }
 
 // Links between boxes, which have their own handlers, never count.

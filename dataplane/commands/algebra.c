@@ -246,7 +246,11 @@ static bool prepare(struct algebra *algebra, const struct key *home)
     if (!wants_excluded(algebra))
         return true;
     struct collection excluded = draft_hashed(&algebra->draft, TYPE_SET, &algebra->excluded);
-    return fill_union(algebra, 1, &excluded);
+    if (!fill_union(algebra, 1, &excluded))
+        return false;
+    if (algebra->excluded == 0) // the others are all missing
+        algebra->source_count = 1;
+    return true;
 }
 
 // What the members of a result, and those that a difference takes away, would put in each tree.

@@ -306,9 +306,9 @@ bool call_apply(struct call *call, struct byte_queue *out)
 bool call_execute(struct call *call, struct byte_queue *out)
 {
     const struct session *session = call->session;
-    if (LIKELY(call->route->stores != 0 && session->authenticated && !session->in_transaction &&
-               call->request_length <= ENTRY_MAX_KEY &&
-               !call_is_forbidden(call, call->command->flags)))
+    if (LIKELY(call->route->stores != 0 && session_runs_at_once(session) &&
+               request_is_harmless(call->command, call->request_length,
+                                   session_forbidden_flags(call->server, session))))
         return call_run(call, out);
     return complete(call, out, run_after_checks);
 }

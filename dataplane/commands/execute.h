@@ -17,6 +17,18 @@ static inline void call_prepare(struct call *call, const struct route *route,
     call->route = route;
 }
 
+// A request with keys needs no more checks if both of these hold for it.
+static inline bool session_runs_at_once(const struct session *session)
+{
+    return session->authenticated && !session->in_transaction;
+}
+
+static inline bool request_is_harmless(const struct command *command, size_t length,
+                                       unsigned forbidden_flags)
+{
+    return length <= ENTRY_MAX_KEY && !(command->flags & forbidden_flags);
+}
+
 // Checks and runs a request whose stores are held, and appends its reply to `out`. Returns false,
 // with nothing done, if the reply needs call->wanted_buffer_bytes and they cannot be had from here,
 // or if call->is_paused.

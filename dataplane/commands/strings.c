@@ -38,12 +38,10 @@ static void run_get(struct call *call)
     struct key key = call_key(call, 1, KEY_READ);
     if (!call_expect_type(call, &key, TYPE_STRING))
         return;
-    if (key.entry == NULL)
-        reply_null(&call->reply);
-    else if (UNLIKELY(key.entry->rooted))
+    if (UNLIKELY(key.entry != NULL && key.entry->rooted))
         get_long(call, key.keyspace, key.entry);
     else
-        reply_stored(&call->reply, &key);
+        reply_string(call, &key);
 }
 
 // Replies with `done`, if it can have the memory.

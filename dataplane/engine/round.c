@@ -239,7 +239,7 @@ static NEVER_INLINE enum step run_observed(struct core *core, struct client *cli
 static bool may_run_plain(const struct core *core, const struct client *client)
 {
     const struct session *session = &client->session;
-    return session->authenticated && !session->in_transaction &&
+    return session_runs_at_once(session) &&
            (client->division.parts_left | session->paused_stores) == 0 &&
            !observe_wants_detail(core, 0);
 }
@@ -286,7 +286,7 @@ ALWAYS_INLINE void run_plain(struct core *core, struct client *client, struct pr
     do {
         struct outcome outcome =
             LIKELY(request->kind == REQUEST_TO_RUN && !core->guards &&
-                   request->length <= ENTRY_MAX_KEY && !(request->route.command->flags & forbidden))
+                   request_is_harmless(request->route.command, request->length, forbidden))
                 ? run_unchecked(core, client, request, progress->next)
                 : run_checked(core, client, progress->next);
         size_t length = out->length - outcome.start.length;

@@ -141,7 +141,8 @@ struct tcp {
     uint32_t table_changes;
     uint32_t now_ms;
     uint32_t receive_window;
-    unsigned stride; // as in struct transport
+    unsigned stride;      // as in struct transport
+    bool owes_heavy_turn; // a flush put one off, and ended before its turn came
     uint8_t receive_scale;
     uint32_t unresolved_epoch;
     uint32_t ports_tried;

@@ -385,7 +385,7 @@ bool tcp_flush(struct tcp *tcp)
     struct connection_list *ready = &tcp->queues[QUEUE_READY];
     const struct connection *first_repeat = NULL;
     const struct connection *first_put_off = NULL;
-    bool puts_off = tcp->stride > 0;
+    bool puts_off = tcp->stride > 0 && !tcp->owes_heavy_turn;
     unsigned limit = FLUSH_FRAMES;
     for (unsigned frames = 0; !TAILQ_EMPTY(ready);) {
         struct connection *connection = TAILQ_FIRST(ready);
@@ -395,10 +395,13 @@ bool tcp_flush(struct tcp *tcp)
             break;
         connection_move(tcp, connection, QUEUE_NONE);
         // Heavy streams go to the back once, so that the others' replies leave first.
-        if (UNLIKELY(connection->stream.is_heavy) && (puts_off &= connection != first_put_off)) {
-            connection_wake(tcp, connection);
-            first_put_off = first_put_off != NULL ? first_put_off : connection;
-            continue;
+        if (UNLIKELY(connection->stream.is_heavy)) {
+            tcp->owes_heavy_turn = puts_off &= connection != first_put_off;
+            if (puts_off) {
+                connection_wake(tcp, connection);
+                first_put_off = first_put_off != NULL ? first_put_off : connection;
+                continue;
+            }
         }
         if (LIKELY(send_lone_reply(tcp, connection))) {
             frames++;

@@ -39,7 +39,7 @@ void keyspace_drop(struct keyspace *keyspace, struct entry *entry)
     struct store *store = keyspace->store;
     struct arena_account *current = store->arena.account;
     struct key key = keyspace_key_of(keyspace, entry);
-    if (entry->was_read)
+    if (entry->was_read && !store_has_expired(store, entry) && !keyspace_is_void(keyspace, entry))
         ghosts_add(&store->ghosts, key.hash, keyspace_heat_clock(keyspace));
     key_drop(&key);
     store->arena.account = current;

@@ -129,6 +129,15 @@ def test_algebra_of_many_sizes_matches_redis(start_node, small_count):
                 check("zmscore", "d", *range(0, 4000, 7))
 
 
+def test_a_difference_from_thousands_of_missing_keys_seeks_in_none(start_node):
+    """Seeking each member in each key would outlast the client's patience."""
+    wire = Wire(start_node(transport="listen"))
+    wire.pipeline(*(["sadd", "large", *range(first, first + 10000)]
+                    for first in range(0, 500000, 10000)))
+    missing = [f"missing:{number}" for number in range(4000)]
+    assert wire.pipeline(*[["sdiffstore", "result", "large", *missing]] * 4) == [500000] * 4
+
+
 def test_fields_that_fall_towards_a_full_leaf_share_leaves(start_node):
     wire = Wire(start_node(transport="listen"))
     wire.call("badd", "b", *elements("badd", (f"sensor:kitchen:heat:{n:03}" for n in range(200))))

@@ -209,10 +209,57 @@ static void lent_pages_make_room_up_to_the_limit(void **state)
     free(pages);
 }
 
+static void a_heavy_stream_goes_last_but_is_not_starved(void **state)
+{
+    struct script *s = script_start_in(state, ESTABLISHED);
+    struct stream *heavy = s->stream;
+    uint32_t heavy_first_seq = s->first_seq;
+    heavy->is_heavy = true;
+    s->peer_port++;
+    script_reach(s, ESTABLISHED);
+    net_set_stride(s->host.net, 1);
+    assert_true(byte_queue_append(&heavy->out, BYTES("heavy")));
+    net_send(s->host.net, heavy);
+    script_write(s, 5);
+    EXPECT(s, .flags = ACK, .seq = 1, .ack = 1, .length = 5);
+    assert_int_equal(s->host.sent_count, 1);
+    host_discard_sent(&s->host);
+
+    script_write(s, 100000); // fills its turn at each flush
+    assert_true(byte_queue_append(&heavy->out, BYTES("again")));
+    net_send(s->host.net, heavy);
+    host_step(&s->host, NULL, 0);
+    host_step(&s->host, NULL, 0);
+    s->peer_port--;
+    s->first_seq = heavy_first_seq;
+    for (unsigned left = s->host.sent_count; left > 1; left--)
+        script_take(s);
+    EXPECT(s, .flags = ACK, .seq = 6, .ack = 1, .length = 5);
+}
+
+static void ignored_input_is_acknowledged_late_only_under_a_stride(void **state)
+{
+    struct script *s = script_start_in(state, ESTABLISHED);
+    s->stream->is_ignored = true;
+    uint32_t seq = 1;
+    for (unsigned stride = 0; stride <= 1; stride++) {
+        net_set_stride(s->host.net, stride);
+        for (uint32_t end = seq + 3000; seq < end; seq += 1000)
+            SEND(s, .flags = ACK, .seq = seq, .ack = 1, .length = 1000);
+        assert_int_equal(s->host.sent_count > 0, stride == 0);
+        script_wait(s, 1);
+        while (s->host.sent_count > 1)
+            script_take(s);
+        EXPECT(s, .flags = ACK, .seq = 1, .ack = seq);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCRIPTED(a_reply_is_sent_though_its_ack_found_room_first),
+        SCRIPTED(a_heavy_stream_goes_last_but_is_not_starved),
+        SCRIPTED(ignored_input_is_acknowledged_late_only_under_a_stride),
         SCRIPTED(churn_with_one_free_mbuf_never_hangs),
         SCRIPTED(peers_that_never_close_give_way),
         SCRIPTED(a_slow_reader_gets_all_of_a_closed_stream),

@@ -360,14 +360,18 @@ TEST(eviction_finds_the_one_key_that_is_not_pinned)
 TEST(expired_keys_go_without_being_asked_for)
 {
     struct store *store = fixture_store(16 * MB);
-    for (size_t i = 0; i < 50000; i++)
+    for (size_t i = 0; i < 50000; i++) {
         set(store, i, 10, i % 10 == 0 ? NO_EXPIRY : (int64_t)i % 1000);
+        assert_true(exists(store, i, KEY_READ));
+    }
     for (int64_t now = 0; now < 1500; now++) {
         store_set_time(store, now);
         settle(store);
     }
     assert_int_equal(store->keyspaces->index.count, 5000);
     assert_int_equal(store->expiring_count, 0);
+    for (size_t i = 0; i < store->ghosts.count; i++) // only evicted keys leave one
+        assert_int_equal(store->ghosts.marks[i], 0);
     store_check(store);
     region_unmap(store, 16 * MB);
 }
