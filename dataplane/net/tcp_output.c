@@ -4,9 +4,6 @@
 
 // A connection sends this many frames and goes to the back of the queue.
 #define TURN_FRAMES 16
-#define STRIDE_FRAMES 2
-#define STRIDE_WINDOW (32U << 10)
-#define STRIDE_LOCAL_WINDOW (8U << 10)
 // A flush ends after this many frames, or after the smaller number once all have had a turn.
 #define FLUSH_FRAMES 256
 #define FLUSH_BULK_FRAMES 64
@@ -21,9 +18,15 @@ struct turn {
     bool is_starved; // of frames
 };
 
+// What a heavy stream gets for each step of the stride. A local peer's frames cost us far more.
 static uint32_t stride_window(const struct tcp *tcp)
 {
-    return tcp->stride * (tcp->iface->config.is_local ? STRIDE_LOCAL_WINDOW : STRIDE_WINDOW);
+    return tcp->stride * (tcp->iface->config.is_local ? 8U << 10 : 32U << 10);
+}
+
+static unsigned stride_frames(const struct tcp *tcp)
+{
+    return MIN(tcp->stride * (tcp->iface->config.is_local ? 1 : 2), TURN_FRAMES);
 }
 
 ALWAYS_INLINE uint16_t window_to_offer(const struct tcp *tcp, const struct connection *connection)
@@ -408,7 +411,7 @@ bool tcp_flush(struct tcp *tcp)
             continue;
         }
         unsigned allowed = tcp->stride > 0 && stream_is_bulk(&connection->stream)
-                               ? MIN(tcp->stride * STRIDE_FRAMES, TURN_FRAMES)
+                               ? stride_frames(tcp)
                                : TURN_FRAMES;
         struct turn turn = {tcp, connection, allowed, false};
         take_turn(&turn);

@@ -176,8 +176,10 @@ ALWAYS_INLINE void trim_at(const struct rope *list, struct rope_tip tip, enum si
 
 void list_trim(const struct rope *list, enum side side, uint32_t count)
 {
-    if (count > 0)
-        trim_at(list, tip_of(list, side), side, count);
+    if (count > 0 && side == LEFT)
+        trim_at(list, tip_of(list, LEFT), LEFT, count);
+    else if (count > 0)
+        trim_at(list, tip_of(list, RIGHT), RIGHT, count);
 }
 
 // Finds both ends before it writes, so that the two walks overlap.
