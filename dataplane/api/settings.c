@@ -47,8 +47,8 @@ static const struct setting table[] = {
      .help = "The most connections that may be open at once."},
     {"max-request", &setting_size, FIELD(max_request), "SIZE", .least = MB, .most = GB,
      .derived = "memory / 16, within 4mb to 64mb, plus 64kb",
-     .help = "The largest request, with all of its arguments. A cluster's node takes an eighth of "
-             "a core's store at most, and lowers the default to fit."},
+     .help = "The largest request, with all of its arguments. On a cluster's node, the default is "
+             "also no more than about a tenth of a core's store."},
     {"timeout", &setting_live_number, FIELD(timeout), "SECONDS", .initial = "0", .most = INT32_MAX,
      .live = true, .help = "Close a client that has been idle this long; 0 for never."},
     {"slowlog-log-slower-than", &setting_live_number, FIELD(slowlog_log_slower_than), "MICROS",

@@ -95,6 +95,22 @@ static void core_run(void *engine, unsigned core)
     engine_run(engine, core);
 }
 
+static void warn_of_settings(const struct admin *admin, const struct tenant_list *tenants)
+{
+    const struct server *server = &admin->engine->server;
+    if (default_is_shut(server) && tenants->count > 0)
+        fprintf(stderr,
+                "shrike: only the tenants in %s can log in; to let the default user in too, set "
+                "password-file or no-auth\n",
+                server->settings->config);
+    if (admin->reporter != NULL &&
+        server->settings->max_request > replica_largest_write(admin->engine))
+        fprintf(stderr,
+                "shrike: writes of over %zumb may get OOM, since a core's store has no room to "
+                "replicate them; lower max-request, or use more memory or fewer cores\n",
+                replica_largest_write(admin->engine) >> 20);
+}
+
 static bool node_run(struct admin *admin, const struct tenant_list *tenants,
                      struct failure *failure)
 {
@@ -116,9 +132,8 @@ static bool node_run(struct admin *admin, const struct tenant_list *tenants,
         return false;
     struct engine *engine =
         role_create(admin, failure) ? engine_create_within(settings, driver, failure) : NULL;
-    if (engine == NULL || (admin->reporter != NULL && !replica_check_room(engine, failure))) {
+    if (engine == NULL) {
         driver_destroy(driver);
-        engine_destroy(engine);
         role_destroy(admin);
         return false;
     }
@@ -132,11 +147,7 @@ static bool node_run(struct admin *admin, const struct tenant_list *tenants,
     admin_start(admin);
     passwords_start(&engine->server);
     telemetry_publish(&engine->server);
-    if (default_is_shut(&engine->server) && tenants->count > 0)
-        fprintf(stderr,
-                "shrike: only the tenants in %s can log in; to let the default user in too, set "
-                "password-file or no-auth\n",
-                settings->config);
+    warn_of_settings(admin, tenants);
     char endpoint[ENDPOINT_MAX_TEXT];
     endpoint_format(&driver->endpoint, endpoint);
     printf("ready on %s\n", endpoint);

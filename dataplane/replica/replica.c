@@ -159,16 +159,10 @@ struct replica *replica_create(const struct settings *settings, const struct mem
     return replica;
 }
 
-bool replica_check_room(const struct engine *engine, struct failure *failure)
+size_t replica_largest_write(const struct engine *engine)
 {
-    const struct settings *settings = engine->server.settings;
     size_t store = (size_t)engine->server.stores[0]->arena.page_count * ARENA_PAGE_SIZE;
-    size_t most = MAX(store / WRITE_ROOM_FACTOR, settings_default_max_request(settings));
-    return settings->max_request <= most ||
-           fail_with(failure,
-                     "a core's store of %zumb cannot replicate writes as large as max-request; use "
-                     "--max-request %zumb or less, more memory, or fewer cores",
-                     store >> 20, most >> 20);
+    return MAX(store / WRITE_ROOM_FACTOR, settings_default_max_request(engine->server.settings));
 }
 
 void replica_attach(struct replica *replica, struct engine *engine)

@@ -10,8 +10,8 @@ struct replica;
 // system has too little.
 struct replica *replica_create(const struct settings *settings,
                                const struct membership *membership);
-// False if the engine's stores are too small to replicate a write of max-request.
-bool replica_check_room(const struct engine *engine, struct failure *failure);
+// The largest that the engine's stores always have room to replicate.
+size_t replica_largest_write(const struct engine *engine);
 // Becomes the role of every core, before any runs.
 void replica_attach(struct replica *replica, struct engine *engine);
 // On the thread that publishes maps. Takes no lock.

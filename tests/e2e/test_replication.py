@@ -9,10 +9,9 @@ import pytest
 
 from boxes import Boxes, key_in
 from cluster_maps import (ALL_SLOTS, COPYING, NOT_PRIMARY, SETTLED, WAITING, Member,
-                          cluster_flags, member_of, report_of)
+                          member_of, report_of)
 from harness import wait_until
 from relay import Relay
-from test_startup import refusal
 from wire import Error, Wire
 
 LEASE_MS = 500
@@ -404,9 +403,13 @@ def test_a_garbled_stream_is_sent_again(trio):
     assert_appended(b.node, keys)
 
 
-def test_a_full_node_of_small_stores_replicates_its_largest_request(tmp_path):
-    assert "use --max-request" in refusal(*cluster_flags(tmp_path), "--listen", "127.0.0.1:0",
-                                          "--max-request", "32mb")
+def test_a_max_request_beyond_the_store_is_taken_with_a_warning():
+    with Boxes() as boxes:
+        node = boxes.start_node("--max-request", "32mb", cores=2, memory="256mb")
+        assert "may get OOM" in node.kill()
+
+
+def test_a_full_node_of_small_stores_replicates_its_largest_request():
     with Boxes() as boxes:
         primary = boxes.start_node(cores=3, memory="256mb")
         first, second, third = (boxes.start_node() for _ in range(3))

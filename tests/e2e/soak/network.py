@@ -16,7 +16,8 @@ VALUE = random.Random(4).randbytes(8 << 20)
 @pytest.fixture
 def routed():
     with links.cable(), links.distant_host() as host:
-        with Node("--device", AF_XDP, *ON_CABLE, cores=2) as node:
+        # With less memory, unread replies would crowd the buffers, and be reset to make way.
+        with Node("--device", AF_XDP, *ON_CABLE, cores=2, memory="1gb") as node:
             yield host, node
 
 
