@@ -21,6 +21,11 @@ if meson.get_compiler('c').get_id() == 'clang' and 'address' in get_option('b_sa
                         language: 'c')
 endif
 
+# Meson's own option for this does not reach GCC's link step.
+if get_option('b_lto') and meson.get_compiler('c').get_id() == 'gcc'
+  add_project_link_arguments('-flto=auto', language: 'c')
+endif
+
 includes = include_directories('.', 'dataplane')
 dpdk = dependency('libdpdk', include_type: 'system')
 # GCC inlines nothing between files that differ in -march, so all take DPDK's.

@@ -8,7 +8,7 @@ BUILD_PACKAGES=(gcc libc6-dev meson pkgconf libdpdk-dev libinih-dev libjansson-d
     libpcap-dev libsodium-dev libxxhash-dev libcmocka-dev libhiredis-dev libevent-dev
     libcurl4-openssl-dev libncurses-dev libjs-chart.js libsystemd-dev)
 # shellcheck disable=SC2034
-RELEASE_OPTIONS=(-Dbuildtype=release -Ddebug=true -Db_lto=true -Db_lto_threads=4)
+RELEASE_OPTIONS=(-Dbuildtype=release -Ddebug=true -Db_lto=true)
 
 die() {
     echo "${0##*/}: $*" >&2
