@@ -4,7 +4,7 @@
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
 # shellcheck disable=SC2034
-BUILD_PACKAGES=(gcc libc6-dev meson pkgconf libdpdk-dev libinih-dev libjansson-dev libmnl-dev
+BUILD_PACKAGES=(gcc libc6-dev make meson pkgconf libdpdk-dev libinih-dev libjansson-dev libmnl-dev
     libpcap-dev libsodium-dev libxxhash-dev libcmocka-dev libhiredis-dev libevent-dev
     libcurl4-openssl-dev libncurses-dev libjs-chart.js libsystemd-dev)
 # shellcheck disable=SC2034
