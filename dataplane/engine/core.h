@@ -111,6 +111,7 @@ struct request {
 struct datagram {
     struct bytes payload;
     struct datagram_peer peer;
+    union endpoint address; // the peer's, as sessions and insight have it
 };
 
 // One client's requests in a round.
@@ -128,6 +129,9 @@ struct turn {
 struct request_run {
     const struct request *first;
     size_t count;
+    // The datagrams' session has another peer by the time that they are counted.
+    const union endpoint *peer;
+    uint64_t peer_hash;
 };
 
 struct round {

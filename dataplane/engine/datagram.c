@@ -4,6 +4,7 @@
 #include "engine/client.h"
 #include "engine/gather.h"
 #include "engine/handover.h"
+#include "engine/observe.h"
 
 #define ID_SIZE 8
 
@@ -12,10 +13,15 @@ static void on_datagram(struct stream_handler *handler, struct bytes payload,
 {
     struct core *core = CONTAINER_OF(handler, struct core, handler);
     counter_add(&core->shared->statistics.total_net_input_bytes, payload.length);
-    if (payload.length > ID_SIZE && core->datagram_count < CORE_MAX_DATAGRAMS)
-        core->datagrams[core->datagram_count++] = (struct datagram){payload, *from};
-    else
+    if (payload.length <= ID_SIZE || core->datagram_count == CORE_MAX_DATAGRAMS) {
         counter_add(&core->shared->statistics.ignored_datagrams, 1);
+        return;
+    }
+    struct datagram *datagram = &core->datagrams[core->datagram_count++];
+    datagram->payload = payload;
+    datagram->peer = *from;
+    store_u64(&datagram->address,
+              AF_INET | (uint64_t)from->port << 16 | (uint64_t)from->address.s_addr << 32);
 }
 
 static void empty_replies(struct core *core)
@@ -94,6 +100,7 @@ static void send_reply(struct core *core, const struct datagram *datagram, bool 
 
 static NEVER_INLINE void renew_session(struct core *core, struct client *client)
 {
+    observe_catch_up(core);
     stores_hold(core, client->session.transaction.stores);
     transaction_reset(core->server, &client->session);
     session_leave_tenant(core->server, &client->session);

@@ -47,11 +47,10 @@ ALWAYS_INLINE struct recording recording_for(struct core *core, const struct ses
 }
 
 ALWAYS_INLINE void count_run(const struct recording *recording, const struct sender *sender,
-                             struct request_run run)
+                             const struct request *request, size_t count)
 {
-    struct usage usage = {.requests = run.count, .key_uses = run.count};
-    const struct request *request = run.first;
-    const struct request *end = request + run.count;
+    struct usage usage = {.requests = count, .key_uses = count};
+    const struct request *end = request + count;
     do {
         // A push and its trim count together.
         const struct request *first = request;
@@ -78,13 +77,15 @@ NEVER_INLINE void observe_runs(struct core *core)
         struct recording recording = recording_for(core, run->first->session);
         do {
             if (end - run > PREFETCH_AHEAD)
-                recording_prefetch_sender(&recording,
-                                          run[PREFETCH_AHEAD].first->session->peer_hash);
+                recording_prefetch(&recording, run[PREFETCH_AHEAD].peer_hash,
+                                   run[PREFETCH_AHEAD].first->route.hash);
             struct sender sender = sender_of(run->first->session);
+            sender.address = run->peer;
+            sender.hash = run->peer_hash;
             if (run->count == 1) // compiles without the loops
-                count_run(&recording, &sender, (struct request_run){run->first, 1});
+                count_run(&recording, &sender, run->first, 1);
             else
-                count_run(&recording, &sender, *run);
+                count_run(&recording, &sender, run->first, run->count);
         } while (++run < end && run->first->session->tenant == recording.tenant);
     }
 }

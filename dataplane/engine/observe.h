@@ -30,10 +30,9 @@ static inline void observe_serve(struct core *core)
 // The session's `peer` has been set.
 void observe_connection(struct core *core, struct session *session);
 
-static inline void observe_datagram(struct session *session, const struct datagram_peer *from)
+static inline void observe_datagram(struct session *session, const struct datagram *datagram)
 {
-    uint64_t words = AF_INET | (uint64_t)from->port << 16 | (uint64_t)from->address.s_addr << 32;
-    store_u64(&session->peer, words);
+    store_u64(&session->peer, load_u64(&datagram->address));
     session->peer_hash = address_hash(&session->peer);
 }
 
@@ -45,11 +44,15 @@ ALWAYS_INLINE bool observe_wants_detail(const struct core *core, size_t bytes_ou
 
 // For plain requests of one session, which did not fail. Each has its reply's length in `result`.
 // They are counted with others, by observe_catch_up.
-ALWAYS_INLINE void observe_plain(struct core *core, const struct request *requests, size_t count)
+ALWAYS_INLINE void observe_plain(struct core *core, const struct turn *turn,
+                                 const struct request *requests, size_t count)
 {
     struct round *round = &core->round;
+    const struct session *session = &turn->client->session;
     if (OBSERVES_REQUESTS && count > 0)
-        round->unobserved[round->unobserved_count++] = (struct request_run){requests, count};
+        round->unobserved[round->unobserved_count++] = (struct request_run){
+            requests, count, turn->datagram != NULL ? &turn->datagram->address : &session->peer,
+            session->peer_hash};
 }
 
 void observe_runs(struct core *core);

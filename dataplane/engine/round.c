@@ -276,8 +276,9 @@ ALWAYS_INLINE struct outcome run_checked(struct core *core, struct client *clien
 }
 
 // Runs plain requests until one is special, with the session checked and insight told only once.
-ALWAYS_INLINE void run_plain(struct core *core, struct client *client, struct progress *progress)
+ALWAYS_INLINE void run_plain(struct core *core, const struct turn *turn, struct progress *progress)
 {
+    struct client *client = turn->client;
     const struct byte_queue *out = &client->stream->out;
     unsigned forbidden = session_forbidden_flags(core->server, &client->session);
     size_t enough = MIN(progress->enough, CLIENT_OUTPUT_LIMIT);
@@ -292,7 +293,7 @@ ALWAYS_INLINE void run_plain(struct core *core, struct client *client, struct pr
         size_t length = out->length - outcome.start.length;
         if (UNLIKELY(outcome.is_special || client->session.paused_stores != 0 ||
                      length >= RECORDER_LARGE_REPLY)) {
-            observe_plain(core, first, request - first);
+            observe_plain(core, turn, first, request - first);
             advance(progress, request,
                     end_request(core, client, request, outcome.step, outcome.start));
             return;
@@ -300,7 +301,7 @@ ALWAYS_INLINE void run_plain(struct core *core, struct client *client, struct pr
         request->result.length = length;
         advance(progress, request++, STEP_DONE);
     } while (progress->next < progress->end && request->route.is_plain && out->length < enough);
-    observe_plain(core, first, request - first);
+    observe_plain(core, turn, first, request - first);
 }
 
 static void finish_client(struct core *core, const struct turn *turn, unsigned next, size_t written,
@@ -332,7 +333,7 @@ static void run_turn(struct core *core, const struct turn *turn)
     if (UNLIKELY(core->guards) && turn->datagram == NULL)
         core->role->ops->begin_turn(core->role, client);
     if (turn->datagram != NULL)
-        observe_datagram(&client->session, &turn->datagram->peer);
+        observe_datagram(&client->session, turn->datagram);
     const struct byte_queue *out = &client->stream->out;
     size_t length_before = out->length;
     unsigned stride = fairness_stride(core, client);
@@ -352,15 +353,15 @@ static void run_turn(struct core *core, const struct turn *turn)
         if (UNLIKELY(core->forwards))
             advance(&progress, request, core->role->ops->run(core->role, client, progress.next));
         else if (LIKELY(request->route.is_plain && may_run_plain(core, client)))
-            run_plain(core, client, &progress);
+            run_plain(core, turn, &progress);
         else
             advance(&progress, request, run_observed(core, client, progress.next));
     }
-    if (client->borrowed.length == 0)
-        observe_catch_up(core);
     if (turn->datagram != NULL) {
         datagram_answer(core, turn, progress.step == STEP_DONE && !client->broken);
     } else {
+        if (client->borrowed.length == 0)
+            observe_catch_up(core);
         client_consume(client, progress.consumed);
         finish_client(core, turn, progress.next, out->length - length_before, progress.step);
     }

@@ -163,12 +163,17 @@ ALWAYS_INLINE struct recording recording_start(struct recorder *recorder, size_t
     return recording;
 }
 
-ALWAYS_INLINE void recording_prefetch_sender(const struct recording *recording, uint64_t hash)
+ALWAYS_INLINE void recording_prefetch(const struct recording *recording, uint64_t sender_hash,
+                                      uint64_t key_hash)
 {
-    const struct tally *clients = &recording->interval->clients;
-    __builtin_prefetch(tally_bucket(clients, hash ^ recording->salt));
-    __builtin_prefetch(tally_ways(clients, hash ^ recording->salt));
-    __builtin_prefetch((char *)tally_ways(clients, hash ^ recording->salt) + CACHE_LINE);
+    const struct interval *interval = recording->interval;
+    const char *ways = (const char *)tally_ways(&interval->clients, sender_hash ^ recording->salt);
+    __builtin_prefetch(tally_bucket(&interval->clients, sender_hash ^ recording->salt));
+    __builtin_prefetch(ways);
+    __builtin_prefetch(ways + CACHE_LINE);
+    __builtin_prefetch(tally_bucket(&interval->keys, key_hash ^ recording->salt));
+    __builtin_prefetch(
+        &recording->fine[uniques_register(key_hash ^ recording->salt, UNIQUES_FINE_PRECISION)]);
 }
 
 // Returns the item's entry, or NULL if it has none.

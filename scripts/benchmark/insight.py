@@ -13,9 +13,11 @@ from .speed_tables import table_b
 from .system import Process
 
 BLIND_PROGRAM = "without-insight/shrike"
-# The difference is smaller than the machine's drift, so it takes many short pairs of runs.
-PAIRS_FOR_A_RUN = 5
-TIME_SHARE = 0.4
+# The difference is smaller than the machine's drift, so it takes many pairs of runs.
+PAIRS_FOR_A_RUN = 3
+# A run of a second, by default. The daemon collects once a second and as soon as the node is
+# resumed, so a shorter run would pay for more than its share.
+TIME_SHARE = 2
 
 
 def measure(race: Race, lab: Lab) -> list[Row]:

@@ -2,6 +2,7 @@
 
 import json
 import random
+import signal
 import socket
 import subprocess
 import threading
@@ -146,6 +147,21 @@ def test_a_pipeline_counts_for_whoever_sent_each_part(start_node, cores):
     assert (report["requests"], report["errors"]) == (50, 1)
     assert {(row["tenant"], row["key"]): row["requests"] for row in report["top_keys"]} == {
         ("first", "line"): 41, ("second", "other"): 7}
+
+
+def test_datagrams_of_one_round_count_for_their_own_senders(start_node):
+    node = start_node("--udp-allow", "127.77.0.1", control=True)
+    with socket.socket(type=socket.SOCK_DGRAM) as one, socket.socket(type=socket.SOCK_DGRAM) as two:
+        senders = {"a": one, "b": two}
+        node.process.send_signal(signal.SIGSTOP)  # so that they come in one burst
+        for key, sender in [*senders.items()] * 10:
+            sender.sendto(b"12345678*2\r\n$3\r\nGET\r\n$1\r\n%s\r\n" % key.encode(),
+                          (node.host, node.port))
+        node.process.send_signal(signal.SIGCONT)
+        report = report_when(node, lambda report: report["requests"] >= 20)
+        assert {row["key"]: (row["requests"], row["client"]["address"])
+                for row in report["top_keys"]} == {
+            key: (10, f"127.77.0.1:{sender.getsockname()[1]}") for key, sender in senders.items()}
 
 
 def test_trouble_is_put_in_words(start_node):

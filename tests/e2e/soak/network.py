@@ -61,6 +61,7 @@ def test_silent_clients(routed):
         start = time.monotonic()
         time.sleep(70)
         assert read_to_end(shut) == bulk(VALUE) + b"+OK\r\n"
+        shut.close()  # or it would time out too
         print(f"\nwindow shut for 70 s: whole after {time.monotonic() - start:.1f} s")
         wait_until(lambda: client.info("all")["tcp_timed_out"] == 2, 130)
         print(f"vanished clients: gone after {time.monotonic() - start:.0f} s")
