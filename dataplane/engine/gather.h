@@ -4,7 +4,7 @@
 #include "engine/core.h"
 
 // A round ends at this many arguments, since each may be a write to a tree.
-#define ROUND_ENOUGH_ARGUMENTS 2048
+#define ROUND_ENOUGH_ARGUMENTS 1024
 #define TURN_MIN_SPACE (ROUND_SPACE_SIZE - ROUND_ENOUGH_ARGUMENTS * sizeof(struct bytes))
 // It takes no more turns once it has fewer free requests than this.
 #define TURN_MIN_REQUESTS 64

@@ -14,8 +14,9 @@ import links
 from harness import BUILD, CPUS, Node, run
 from links import AF_XDP, FAR, NEAR, ON_CABLE, ip
 
-SECONDS = 1.5
-RUNS = 3
+# A few timeouts of 200 ms decide a short run, so the servers take turns, and all runs count.
+SECONDS = 3
+RUNS = 4
 # The workload, the size of a value, and the number of connections.
 LOADS = {
     "get-1MB": ("get", 1_000_000, 1),
@@ -56,9 +57,8 @@ def measure(host, workload, size, connections):
     generate("--preload-only")
     # A lost SYN would stall the start of a run for a second, whatever the server.
     with links.firewall("forward", "tcp flags & syn == 0 numgen random mod 100 0 drop"):
-        reports = [json.loads(generate("--connections", connections, "--seconds", SECONDS))
-                   for _ in range(RUNS)]
-    return statistics.median(report["requests_per_second"] for report in reports) * size / 1e6
+        report = json.loads(generate("--connections", connections, "--seconds", SECONDS))
+    return report["requests_per_second"] * size / 1e6
 
 
 @pytest.mark.parametrize("control", ["cubic", "bbr"])
@@ -68,10 +68,11 @@ def test_goodput_beside_redis(load, control):
     if control not in Path("/proc/sys/net/ipv4/tcp_available_congestion_control").read_text():
         pytest.skip(f"the kernel has no {control}")
     rates = []
-    for start in [lambda: Node("--device", AF_XDP, *ON_CABLE), lambda: redis_on_cable(control)]:
+    starts = [lambda: Node("--device", AF_XDP, *ON_CABLE), lambda: redis_on_cable(control)]
+    for start in starts * RUNS:
         with links.cable(), links.distant_host() as host, start():
             with host.inside():
                 ip(f"route change 10.0.0.0/24 via 10.0.1.1 congctl {control}")
             rates.append(measure(host, *LOADS[load]))
-    own, peer = rates
+    own, peer = statistics.mean(rates[0::2]), statistics.mean(rates[1::2])
     print(f"\n{load}, {control}: Shrike {own:.3g} MB/s, Redis {peer:.3g} MB/s ({own / peer:.2f}x)")
