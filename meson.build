@@ -29,7 +29,11 @@ endif
 includes = include_directories('.', 'dataplane')
 dpdk = dependency('libdpdk', include_type: 'system')
 # GCC inlines nothing between files that differ in -march, so all take DPDK's.
-add_project_dependencies(dpdk.partial_dependency(compile_args: true), language: 'c')
+foreach flag : run_command('pkg-config', '--cflags', 'libdpdk', check: true).stdout().split()
+  if flag.startswith('-march=')
+    add_project_arguments(flag, language: 'c')
+  endif
+endforeach
 threads = dependency('threads')
 xxhash = dependency('libxxhash')
 sodium = dependency('libsodium')

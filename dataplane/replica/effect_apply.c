@@ -208,14 +208,16 @@ static bool apply_step(struct applier *applier, const struct effect_step *step)
         return replay(applier, step, &key);
 
     bool is_found = find_for(step, &key);
-    bool makes_anew = step->flags & (step->kind == KIND_PUSH ? PUSH_CREATES : PIECE_FIRST);
+    bool is_range = step->kind == KIND_KEEP || step->kind == KIND_CUT;
+    bool makes_anew = !is_range && step->kind != KIND_REMOVE &&
+                      step->flags & (step->kind == KIND_PUSH ? PUSH_CREATES : PIECE_FIRST);
     if (makes_anew && key.entry != NULL)
         key_remove(&key);
     if (!is_found && !makes_anew && step->kind != KIND_STRING)
         return true;
     if (step->kind == KIND_REMOVE)
         key_remove(&key);
-    else if (step->kind == KIND_KEEP || step->kind == KIND_CUT)
+    else if (is_range)
         apply_range(step, &key);
     else
         build(applier, step, &key);

@@ -44,7 +44,7 @@ static void run_push(struct call *call)
 static void run_expiry(struct call *call)
 {
     struct key key = call_key(call, 1, KEY_WRITE);
-    if (call_reserve(call, key.store, expiry_room(&key)))
+    if (key.entry != NULL && call_reserve(call, key.store, expiry_room(&key)))
         key_set_expiry(&key, step_of(call)->expiry);
 }
 
