@@ -29,14 +29,23 @@ static unsigned stride_frames(const struct tcp *tcp)
     return MIN(tcp->stride * (tcp->iface->config.is_local ? 1 : 2), TURN_FRAMES);
 }
 
+// A sender that has filled the window behind a gap learns that its resend was lost only from a
+// timeout, unless it can send something newer.
+static uint32_t room_past_gap(const struct tcp *tcp, const struct connection *connection)
+{
+    return tcp->iface->now_us >= connection->heard_us + ACK_REPEAT_US ? 4U * connection->mss : 0;
+}
+
 ALWAYS_INLINE uint16_t window_to_offer(const struct tcp *tcp, const struct connection *connection)
 {
     uint32_t window = tcp->receive_window;
-    uint32_t offered = connection->rcv_edge - connection->rcv_nxt; // a window never shrinks
     if (UNLIKELY(connection->is_paused))
-        window = offered;
+        window = 0;
     else if (UNLIKELY(connection->stream.is_heavy) && tcp->stride > 0)
-        window = MIN(window, MAX(offered, stride_window(tcp)));
+        window = MIN(window, stride_window(tcp));
+    else if (UNLIKELY(connection->reassembly.first != NULL))
+        window += room_past_gap(tcp, connection);
+    window = MAX(window, connection->rcv_edge - connection->rcv_nxt); // it never shrinks
     return MIN(window >> connection->rcv_scale, UINT16_MAX);
 }
 

@@ -254,12 +254,36 @@ static void ignored_input_is_acknowledged_late_only_under_a_stride(void **state)
     }
 }
 
+static unsigned take_window(struct script *s)
+{
+    struct frame frame = script_take(s);
+    return rte_be_to_cpu_16(((struct rte_tcp_hdr *)(frame_ip(&frame) + 1))->rx_win);
+}
+
+static void a_silent_peer_gets_room_past_a_gap_only_once(void **state)
+{
+    struct net_config config = host_config(2);
+    config.receive_window = 16384;
+    struct script *s = script_start(state, config);
+    script_reach(s, ESTABLISHED);
+    SEND(s, .flags = ACK, .seq = 101, .ack = 1, .length = 100);
+    unsigned usual = take_window(s);
+    script_wait(s, 2);
+    unsigned wider = take_window(s);
+    assert_true(wider > usual);
+    SEND(s, .flags = ACK, .seq = 201, .ack = 1, .length = 100);
+    assert_int_equal(take_window(s), wider);
+    script_wait(s, 2);
+    assert_int_equal(take_window(s), wider);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCRIPTED(a_reply_is_sent_though_its_ack_found_room_first),
         SCRIPTED(a_heavy_stream_goes_last_but_is_not_starved),
         SCRIPTED(ignored_input_is_acknowledged_late_only_under_a_stride),
+        SCRIPTED(a_silent_peer_gets_room_past_a_gap_only_once),
         SCRIPTED(churn_with_one_free_mbuf_never_hangs),
         SCRIPTED(peers_that_never_close_give_way),
         SCRIPTED(a_slow_reader_gets_all_of_a_closed_stream),
